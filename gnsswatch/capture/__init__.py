@@ -1,0 +1,1 @@
+"""Where data comes from: IQ files, standard input and navigation files."""

@@ -1,0 +1,1 @@
+"""The shared vocabulary: record types, errors, GPS time, C/A codes, orbits and coordinates."""

@@ -1,0 +1,23 @@
+"""Constants of GPS L1 C/A, with their paragraphs in IS-GPS-200."""
+
+LIGHT_SPEED_MPS = 299_792_458.0  # 20.3.4.3
+L1_HZ = 1_575_420_000.0  # 3.3.1.1
+L1_WAVELENGTH_M = LIGHT_SPEED_MPS / L1_HZ
+CHIP_RATE_HZ = 1_023_000.0  # 3.2.1.3
+CODE_CHIPS = 1023
+CODE_PERIOD_S = 1e-3
+CYCLES_PER_CHIP = L1_HZ / CHIP_RATE_HZ
+PERIODS_PER_BIT = 20  # 3.2.2
+PRN_COUNT = 32
+ALL_PRNS = tuple(range(1, PRN_COUNT + 1))
+
+EARTH_GM_M3_S2 = 3.986005e14  # table 20-IV
+EARTH_ROTATION_RAD_S = 7.2921151467e-5
+SEMICIRCLE_RAD = 3.1415926535898
+
+WEEK_S = 604_800.0
+EPOCHS_PER_S = 50
+EPOCH_S = 1 / EPOCHS_PER_S
+
+# Seen through a C/A correlator, a satellite's power acts as white noise spread over this bandwidth.
+CODE_NOISE_BANDWIDTH_HZ = 1.5 * CHIP_RATE_HZ

@@ -1,0 +1,51 @@
+"""The numba decorators, with a disk cache that is keyed on the sources."""
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_PACKAGE_PARENT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(rb"^from (gnsswatch\.\w+\.\w+) import", re.MULTILINE)
+# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Hash a module and all that it imports from the package: numba itself watches only one file."""
+    source = _PACKAGE_PARENT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = "".join(_source_digest(name.decode()) for name in _OWN_IMPORT.findall(source))
+    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
+
+
+def _cache_root() -> Path:
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache) / "gnsswatch"
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function that Python calls. It releases the GIL, and its machine code is cached."""
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_root() / _source_digest(function.__module__))
+    try:
+        return cast(_F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=False)(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def step(function: _F) -> _F:
+    """Compile a function that kernels call."""
+    return cast(_F, numba.njit(error_model="numpy", fastmath=False)(function))
+
+
+def vector_step(function: _F) -> _F:
+    """Compile a loop over samples that kernels call, free to reorder its arithmetic."""
+    return cast(_F, numba.njit(error_model="numpy", fastmath=_REORDER)(function))

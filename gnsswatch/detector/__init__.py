@@ -1,0 +1,1 @@
+"""Residuals to verdicts: compiled trees, alarm logic, evidence and the shipped model."""

@@ -1,0 +1,1 @@
+"""Epochs to residuals, all streaming."""

@@ -1,0 +1,1 @@
+"""Joins capture, receiver, features and detector, and owns what comes out."""

@@ -1,0 +1,1 @@
+"""IQ to epochs: acquisition, correlators, loops, navigation data, position and spectrum."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -49,3 +50,8 @@ def step(function: _F) -> _F:
 def vector_step(function: _F) -> _F:
     """Compile a loop over samples that kernels call, free to reorder its arithmetic."""
     return cast(_F, numba.njit(error_model="numpy", fastmath=_REORDER)(function))
+
+
+def inlined(function: _F) -> _F:
+    """Leave a function to Python, and let kernels call it too."""
+    return cast(_F, register_jitable(error_model="numpy", fastmath=False)(function))

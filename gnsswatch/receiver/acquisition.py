@@ -1,0 +1,124 @@
+"""Finding satellites: with nothing known, or next to those already found."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gnsswatch.core.arrays import Floats
+from gnsswatch.core.constants import ALL_PRNS
+from gnsswatch.core.errors import InputError
+from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
+from gnsswatch.receiver.correlator import Replicas
+from gnsswatch.receiver.refinement import DriftMeasurement, Refiner, Signal
+from gnsswatch.receiver.search import DEEP, QUICK, Depth, Peak, Snapshot, Window
+from gnsswatch.receiver.workers import Workers
+
+_MAX_DOPPLER_SPREAD_HZ = 10_000.0
+_WINDOW_HZ = 14_000.0
+# Out to 175 kHz, which is 110 ppm, and the nearest first.
+COLD_WINDOWS = tuple(Window((n - 0.5) * _WINDOW_HZ, (n + 0.5) * _WINDOW_HZ) for n in sorted(range(-12, 13), key=abs))
+COLD_PLAN = (
+    (COLD_WINDOWS[0], QUICK),
+    (COLD_WINDOWS[0], DEEP),
+    *[(window, QUICK) for window in COLD_WINDOWS[1:]],
+    *[(window, DEEP) for window in COLD_WINDOWS[1:]],
+)
+
+_MAX_DRIFT_MEASUREMENTS = 32
+
+
+class InvertedSpectrumError(InputError):
+    """The satellites' codes drift the opposite way to their carriers."""
+
+
+def window_around(signals: Sequence[Signal]) -> Window:
+    """Where the rest of the sky has to lie, given these satellites."""
+    lowest_hz, highest_hz = min(s.doppler_hz for s in signals), max(s.doppler_hz for s in signals)
+    return Window(
+        min(highest_hz - _MAX_DOPPLER_SPREAD_HZ, lowest_hz - 1000),
+        max(lowest_hz + _MAX_DOPPLER_SPREAD_HZ, highest_hz + 1000),
+        statistics.median(s.code_drift_chips_s for s in signals),
+    )
+
+
+def window_at(signal: Signal, half_width_hz: float) -> Window:
+    return Window(signal.doppler_hz - half_width_hz, signal.doppler_hz + half_width_hz, signal.code_drift_chips_s)
+
+
+class Acquirer:
+    def __init__(self, replicas: Replicas, workers: Workers) -> None:
+        self._replicas = replicas
+        self._workers = workers
+        self._drifts: list[DriftMeasurement] = []
+        self._sense_is_settled = False
+
+    def survey(self, samples: Baseband, plan: Iterable[tuple[Window, Depth]] = COLD_PLAN) -> list[Signal]:
+        """Go through the plan until a satellite shows, then search the whole sky around it."""
+        if samples.first(0.04).noise_power() <= SILENCE_POWER:
+            return []
+        refiner = Refiner(samples, self._replicas)
+        for window, depth in plan:
+            if peaks := self._peaks(samples, window, depth, ALL_PRNS):
+                strongest = max(peaks, key=lambda peak: peak.power)
+                drift_chips_s = refiner.rough_drift_chips_s(strongest, window.code_drift_chips_s)
+                if signals := _confirmed(refiner, peaks, drift_chips_s, ()):
+                    rest = sorted(set(ALL_PRNS) - {signal.prn for signal in signals})
+                    signals += self.find(samples, window_around(signals), DEEP, rest, signals)
+                    return self._with_common_drift(refiner, sorted(signals, key=lambda signal: signal.prn))
+        return []
+
+    def find(
+        self, samples: Baseband, window: Window, depth: Depth, prns: Sequence[int], known: Sequence[Signal]
+    ) -> list[Signal]:
+        """Look for these PRNs. For one that is among the `known`, look for a second peak."""
+        peaks = self._peaks(samples, window, depth, prns, known)
+        return _confirmed(Refiner(samples, self._replicas), peaks, window.code_drift_chips_s, known) if peaks else []
+
+    def check_sense(self, samples: Baseband, signals: Sequence[Signal]) -> None:
+        """Until the sense of the spectrum is settled, weigh every new satellite's evidence on it."""
+        if signals and not self._sense_is_settled:
+            self._measure_drifts(Refiner(samples, self._replicas), signals)
+
+    def _peaks(
+        self, samples: Baseband, window: Window, depth: Depth, prns: Sequence[int], known: Sequence[Signal] = ()
+    ) -> list[Peak]:
+        snapshot = Snapshot(samples, window, depth)
+        known_starts = {signal.prn: signal.first_start_in(samples) for signal in known}
+        peaks = self._workers.map(lambda prn: snapshot.strongest_peak(prn, known_starts.get(prn)), prns)
+        return [peak for peak in peaks if peak]
+
+    def _with_common_drift(self, refiner: Refiner, signals: list[Signal]) -> list[Signal]:
+        measured = self._measure_drifts(refiner, signals)
+        if not measured:
+            return signals
+        drift_chips_s = statistics.median(m.code_drift_chips_s for m in measured)
+        sigma_chips_s = 1.25 * statistics.median(m.sigma_chips_s for m in measured) / len(measured) ** 0.5
+        if abs(drift_chips_s) < 3 * sigma_chips_s:
+            drift_chips_s = 0.0  # the usual case: one oscillator drives both tuner and sample clock
+        return [replace(signal, code_drift_chips_s=drift_chips_s) for signal in signals]
+
+    def _measure_drifts(self, refiner: Refiner, signals: Sequence[Signal]) -> list[DriftMeasurement]:
+        """Raises `InvertedSpectrumError`."""
+        measured = [m for signal in signals if (m := refiner.measure_drift(signal))]
+        if not self._sense_is_settled and measured:
+            self._drifts = (self._drifts + measured)[-_MAX_DRIFT_MEASUREMENTS:]
+            sigmas = np.array([m.sigma_chips_s for m in self._drifts])
+            upright = _misfit(np.array([m.code_drift_chips_s for m in self._drifts]), sigmas)
+            inverted = _misfit(np.array([m.drift_if_inverted_chips_s for m in self._drifts]), sigmas)
+            if upright > 4 * inverted + 30:
+                raise InvertedSpectrumError
+            self._sense_is_settled = inverted > 4 * upright + 30
+        return measured
+
+
+def _misfit(drifts_chips_s: Floats, sigmas_chips_s: Floats) -> float:
+    """Chi-square against one drift for all satellites."""
+    common_chips_s = np.average(drifts_chips_s, weights=sigmas_chips_s**-2)
+    return float((((drifts_chips_s - common_chips_s) / sigmas_chips_s) ** 2).sum())
+
+
+def _confirmed(refiner: Refiner, peaks: list[Peak], drift_chips_s: float, known: Sequence[Signal]) -> list[Signal]:
+    signals = [signal for peak in peaks if (signal := refiner.confirm(peak, drift_chips_s))]
+    return [signal for signal in signals if not signal.may_be_cross_correlation([*known, *signals])]

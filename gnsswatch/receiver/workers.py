@@ -1,0 +1,32 @@
+"""Sharing work between the calling thread and a few others."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from gnsswatch.core.errors import InputError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_MAX_DEFAULT_THREADS = 4
+
+
+class Workers:
+    def __init__(self, threads: int | None = None) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"--threads must be 1 or more, not {threads}.")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.count = min(threads or _MAX_DEFAULT_THREADS, cores)
+        self._pool = ThreadPoolExecutor(max(self.count - 1, 1))
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """Results come in the order of the items."""
+        share = max(-(-len(items) // self.count), 1)
+
+        def run_from(first: int) -> list[_Result]:
+            return [function(item) for item in items[first : first + share]]
+
+        others = [self._pool.submit(run_from, first) for first in range(share, len(items), share)]
+        return run_from(0) + [result for other in others for result in other.result()]

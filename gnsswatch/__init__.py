@@ -1,1 +1,71 @@
-__version__ = "0.1.0"
+"""Watch GPS L1 C/A at the signal level. docs/python-api.md describes these names."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from gnsswatch.core.version import __version__
+
+if TYPE_CHECKING:
+    from gnsswatch.bench.scenario import Scenario, load_scenario
+    from gnsswatch.bench.simulator import Simulator
+    from gnsswatch.capture.options import RecordingOptions
+    from gnsswatch.capture.recording import open_recording
+    from gnsswatch.core.errors import InputError
+    from gnsswatch.core.records import Event, EventKind, SignalClass, Verdict
+    from gnsswatch.core.samples import IqSource
+    from gnsswatch.monitor.block import Block
+    from gnsswatch.monitor.opening import acquire
+    from gnsswatch.monitor.pipeline import watch
+    from gnsswatch.monitor.replay import replay
+    from gnsswatch.monitor.report import write_report
+    from gnsswatch.receiver.one_shot import Satellite
+    from gnsswatch.store.run_folder import Run, Summary
+
+__all__ = [
+    "Block",
+    "Event",
+    "EventKind",
+    "InputError",
+    "IqSource",
+    "RecordingOptions",
+    "Run",
+    "Satellite",
+    "Scenario",
+    "SignalClass",
+    "Simulator",
+    "Summary",
+    "Verdict",
+    "__version__",
+    "acquire",
+    "load_scenario",
+    "open_recording",
+    "replay",
+    "watch",
+    "write_report",
+]
+
+# Each name is imported when it is first used, so that `gnsswatch --help` need not wait for numba.
+_NAMES_BY_MODULE = {
+    "bench.scenario": ("Scenario", "load_scenario"),
+    "bench.simulator": ("Simulator",),
+    "capture.options": ("RecordingOptions",),
+    "capture.recording": ("open_recording",),
+    "core.errors": ("InputError",),
+    "core.records": ("Event", "EventKind", "SignalClass", "Verdict"),
+    "core.samples": ("IqSource",),
+    "monitor.block": ("Block",),
+    "monitor.opening": ("acquire",),
+    "monitor.pipeline": ("watch",),
+    "monitor.replay": ("replay",),
+    "monitor.report": ("write_report",),
+    "receiver.one_shot": ("Satellite",),
+    "store.run_folder": ("Run", "Summary"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -54,7 +54,9 @@ _EXPONENTS = {"": 0, "k": 3, "m": 6, "g": 9}
 
 def parse_hz(text: str) -> float:
     """Read `2048000`, `2.048e6`, `2.048M` or `2.048 MHz`."""
-    match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:e([-+]?\d+))? *([kmg]?)(?:hz|sps)?", text.strip().lower())
+    match = re.fullmatch(
+        r"([-+]?(?:\d+\.?\d*|\.\d+))(?:e([-+]?\d+))? *([kmg]?)(?:hz|sps)?", text.strip().lower()
+    )
     if not match:
         raise InputError(f"{text!r} is not a frequency. Write it as 2048000, 2.048e6 or 2.048M.")
     return float(f"{match[1]}e{int(match[2] or 0) + _EXPONENTS[match[3]]}")

@@ -89,7 +89,9 @@ def open_recording(path: str | os.PathLike[str], options: RecordingOptions | Non
             if total_samples == 0:
                 raise InputError("it is empty.")
             if first_sample >= total_samples:
-                raise InputError(f"--start {options.start_s:g} is past its end, at {total_samples / rate_hz:g} s.")
+                raise InputError(
+                    f"--start {options.start_s:g} is past its end, at {total_samples / rate_hz:g} s."
+                )
             counts.append(total_samples - first_sample)
     return Recording(
         name=name,
@@ -150,7 +152,9 @@ def _agreed(what: str, in_file: _T | None, given: _T | None) -> _T | None:
 
 
 def _reconcile(container: Container, options: RecordingOptions) -> SampleFormat:
-    datatype = _agreed("the format", container.datatype, Datatype.parse(options.format) if options.format else None)
+    datatype = _agreed(
+        "the format", container.datatype, Datatype.parse(options.format) if options.format else None
+    )
     rate_hz = _agreed("the rate", container.rate_hz, options.rate_hz)
     if datatype is None:
         wanted = "--format" if rate_hz else "--format and --rate"

@@ -34,7 +34,11 @@ def wav_container(path: Path) -> Container:
         kind = "float32" if datatype.component_bits == 32 else "int16"
         for block in soundfile.blocks(path, block_samples, start=first_sample, dtype=kind):
             # The library widens 8-bit samples, which would hide their clipping.
-            yield ((block >> 8) + 128).astype(np.uint8).ravel() if datatype.component_bits == 8 else block.ravel()
+            yield (
+                ((block >> 8) + 128).astype(np.uint8).ravel()
+                if datatype.component_bits == 8
+                else block.ravel()
+            )
 
     centre_hz, first_sample_utc = _read_auxi(path)
     return Container(

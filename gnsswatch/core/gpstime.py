@@ -40,3 +40,14 @@ class GpsTime:
     tow_s: float
     week_mod_1024: int | None
     week: int | None
+
+    def shifted(self, seconds: float) -> "GpsTime":
+        """Rounded to the microsecond."""
+        weeks, tow_s = divmod(self.tow_s + seconds, WEEK_S)
+        return GpsTime(
+            tow_s=round(tow_s, 6),
+            week_mod_1024=None
+            if self.week_mod_1024 is None
+            else (self.week_mod_1024 + int(weeks)) % BROADCAST_WEEKS,
+            week=None if self.week is None else self.week + int(weeks),
+        )

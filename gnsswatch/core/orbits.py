@@ -34,7 +34,9 @@ def satellite_state(ephemeris: Records, tow_s: Floats) -> tuple[Floats, Floats]:
     """
     age_s = wrap_week_s(tow_s - ephemeris["toe_s"])
     eccentricity, axis_m = ephemeris["eccentricity"], ephemeris["sqrt_a"] ** 2
-    mean_rad = ephemeris["m0_rad"] + (np.sqrt(EARTH_GM_M3_S2 / axis_m**3) + ephemeris["delta_n_rad_s"]) * age_s
+    mean_rad = (
+        ephemeris["m0_rad"] + (np.sqrt(EARTH_GM_M3_S2 / axis_m**3) + ephemeris["delta_n_rad_s"]) * age_s
+    )
     anomaly_rad = mean_rad + eccentricity * np.sin(mean_rad)
     for _ in range(2):  # Newton: enough for the 0.03 that GPS orbits stay under
         miss_rad = anomaly_rad - eccentricity * np.sin(anomaly_rad) - mean_rad

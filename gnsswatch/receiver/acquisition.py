@@ -18,7 +18,9 @@ from gnsswatch.receiver.workers import Workers
 _MAX_DOPPLER_SPREAD_HZ = 10_000.0
 _WINDOW_HZ = 14_000.0
 # Out to 175 kHz, which is 110 ppm, and the nearest first.
-COLD_WINDOWS = tuple(Window((n - 0.5) * _WINDOW_HZ, (n + 0.5) * _WINDOW_HZ) for n in sorted(range(-12, 13), key=abs))
+COLD_WINDOWS = tuple(
+    Window((n - 0.5) * _WINDOW_HZ, (n + 0.5) * _WINDOW_HZ) for n in sorted(range(-12, 13), key=abs)
+)
 COLD_PLAN = (
     (COLD_WINDOWS[0], QUICK),
     (COLD_WINDOWS[0], DEEP),
@@ -44,7 +46,9 @@ def window_around(signals: Sequence[Signal]) -> Window:
 
 
 def window_at(signal: Signal, half_width_hz: float) -> Window:
-    return Window(signal.doppler_hz - half_width_hz, signal.doppler_hz + half_width_hz, signal.code_drift_chips_s)
+    return Window(
+        signal.doppler_hz - half_width_hz, signal.doppler_hz + half_width_hz, signal.code_drift_chips_s
+    )
 
 
 class Acquirer:
@@ -74,7 +78,11 @@ class Acquirer:
     ) -> list[Signal]:
         """Look for these PRNs. For one that is among the `known`, look for a second peak."""
         peaks = self._peaks(samples, window, depth, prns, known)
-        return _confirmed(Refiner(samples, self._replicas), peaks, window.code_drift_chips_s, known) if peaks else []
+        return (
+            _confirmed(Refiner(samples, self._replicas), peaks, window.code_drift_chips_s, known)
+            if peaks
+            else []
+        )
 
     def check_sense(self, samples: Baseband, signals: Sequence[Signal]) -> None:
         """Until the sense of the spectrum is settled, weigh every new satellite's evidence on it."""
@@ -82,7 +90,12 @@ class Acquirer:
             self._measure_drifts(Refiner(samples, self._replicas), signals)
 
     def _peaks(
-        self, samples: Baseband, window: Window, depth: Depth, prns: Sequence[int], known: Sequence[Signal] = ()
+        self,
+        samples: Baseband,
+        window: Window,
+        depth: Depth,
+        prns: Sequence[int],
+        known: Sequence[Signal] = (),
     ) -> list[Peak]:
         snapshot = Snapshot(samples, window, depth)
         known_starts = {signal.prn: signal.first_start_in(samples) for signal in known}
@@ -119,6 +132,8 @@ def _misfit(drifts_chips_s: Floats, sigmas_chips_s: Floats) -> float:
     return float((((drifts_chips_s - common_chips_s) / sigmas_chips_s) ** 2).sum())
 
 
-def _confirmed(refiner: Refiner, peaks: list[Peak], drift_chips_s: float, known: Sequence[Signal]) -> list[Signal]:
+def _confirmed(
+    refiner: Refiner, peaks: list[Peak], drift_chips_s: float, known: Sequence[Signal]
+) -> list[Signal]:
     signals = [signal for peak in peaks if (signal := refiner.confirm(peak, drift_chips_s))]
     return [signal for signal in signals if not signal.may_be_cross_correlation([*known, *signals])]

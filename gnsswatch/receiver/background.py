@@ -86,7 +86,9 @@ class BackgroundSearch:
         found = []
         for prn, lost in self._last_seen.items():
             if prn in absent and self._second - lost.since_s <= _LOST_FOR_S:
-                window = window_at(lost.signal, 400.0)._replace(code_drift_chips_s=self._home.code_drift_chips_s)
+                window = window_at(lost.signal, 400.0)._replace(
+                    code_drift_chips_s=self._home.code_drift_chips_s
+                )
                 found += self._acquirer.find(samples, window, DEEP, [prn], signals)
         absent -= {signal.prn for signal in found}
         if absent and self._second % _RISEN_EVERY_S == 0:

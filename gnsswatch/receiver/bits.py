@@ -22,10 +22,12 @@ def count_sign_change(channel: Record, place: int) -> None:
             runner_up = max(runner_up, counts[other])
     if counts[place] < 2 * runner_up + _MIN_LEAD:
         return
-    if channel.bit_edge not in (NO_EDGE, place):
-        channel.edge_moved_periods = (channel.bit_edge - place) % PERIODS_PER_BIT
-        channel.tow_at_start_ms = math.nan
-    channel.bit_synced, channel.bit_edge, channel.bit_periods = True, place, 0
+    if channel.bit_edge != place:
+        if channel.bit_edge != NO_EDGE:  # whole milliseconds went missing, so this is a new lock
+            channel.edge_moved_periods = (channel.bit_edge - place) % PERIODS_PER_BIT
+            channel.tow_at_start_ms, channel.lock_epochs = math.nan, 0
+        channel.bit_edge, channel.bit_periods, channel.bit_count_at_sync = place, 0, channel.bit_count
+    channel.edge_is_sure = True
 
 
 @step
@@ -37,7 +39,7 @@ def add_to_sums(channel: Record, taps: Complexes, noise_power: float, periods: i
             channel.signless_sum[tap] += weight * taps[tap]
         channel.signless_noise += noise_power * periods
         channel.signless_periods += periods
-    if not channel.bit_synced:
+    if channel.bit_edge == NO_EDGE:
         return
     if channel.bit_periods == 0:
         channel.bit_sum[:] = 0
@@ -47,8 +49,9 @@ def add_to_sums(channel: Record, taps: Complexes, noise_power: float, periods: i
     channel.bit_noise += noise_power * periods
     channel.bit_periods += periods
     if channel.bit_periods == PERIODS_PER_BIT:
-        _publish(channel, channel.bit_sum, channel.bit_noise, channel.bit_periods)
-        channel.has_whole_bit, channel.bit_periods = True, 0
+        if channel.edge_is_sure:
+            _publish(channel, channel.bit_sum, channel.bit_noise, channel.bit_periods)
+        channel.has_whole_bit, channel.bit_periods = channel.edge_is_sure, 0
         channel.bits[channel.bit_count % BIT_RING] = channel.bit_sum[PROMPT].real < 0
         channel.bit_count += 1
         channel.last_bit_end_periods = channel.periods

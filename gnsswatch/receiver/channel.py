@@ -38,7 +38,7 @@ CHANNEL = np.dtype(
         ("absent_s", "f8"),
         ("unsettled_s", "f8"),
         # Data bits.
-        ("bit_synced", "?"),
+        ("edge_is_sure", "?"),  # while it is not, integrations last one period and the edge is sought
         ("bit_edge", "i8"),  # the period count, modulo a bit, at which bits begin
         ("edge_moved_periods", "i8"),
         ("sign_changes", "i8", (PERIODS_PER_BIT,)),
@@ -47,6 +47,7 @@ CHANNEL = np.dtype(
         ("bit_periods", "i8"),
         ("bits", "u1", (BIT_RING,)),
         ("bit_count", "i8"),
+        ("bit_count_at_sync", "i8"),
         ("last_bit_end_periods", "i8"),
         ("tow_at_start_ms", "f8"),
         # What the next epoch reports.

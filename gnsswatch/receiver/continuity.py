@@ -45,7 +45,7 @@ _WATCH = np.dtype(
 @step
 def _cast_votes(watch: Record, row: Record, votes: Floats) -> None:
     expected_snr = 10 ** (row.CN0 / 10) * EPOCH_S
-    if row.PC**2 < 0.2 * expected_snr * row.noise_floor:
+    if 0.2 * expected_snr * row.noise_floor > row.PC**2:
         votes[_COLLAPSE] += 1
         return
     errors_chips, slot = watch.code_error_chips, row.PRN - 1
@@ -84,7 +84,9 @@ def _common_shift_chips(dopplers_hz: Floats, shifts_chips: Floats) -> tuple[floa
 
     A gap moves every code alike. A long one also skips each satellite's own motion.
     """
-    shifts_chips = shifts_chips[0] + (shifts_chips - shifts_chips[0] + CODE_CHIPS / 2) % CODE_CHIPS - CODE_CHIPS / 2
+    shifts_chips = (
+        shifts_chips[0] + (shifts_chips - shifts_chips[0] + CODE_CHIPS / 2) % CODE_CHIPS - CODE_CHIPS / 2
+    )
     slopes = [
         (shifts_chips[a] - shifts_chips[b]) / (dopplers_hz[a] - dopplers_hz[b])
         for a, b in itertools.combinations(range(len(shifts_chips)), 2)
@@ -117,7 +119,10 @@ class Continuity:
 
     def remember_channels(self, ticks: int = 1) -> None:
         for _ in range(ticks):
-            self._calm = [self._calm[1], self._tracker.channels.view(np.uint8).copy().view(self._calm[1].dtype)]
+            self._calm = [
+                self._calm[1],
+                self._tracker.channels.view(np.uint8).copy().view(self._calm[1].dtype),
+            ]
 
     def move_origin(self, samples: int) -> None:
         for channels in self._calm:
@@ -161,7 +166,8 @@ class Continuity:
             return None
         offset_chips, chips_per_hz = line
         moved: dict[int, Signal] = {
-            old.prn: old.delayed(offset_chips + chips_per_hz * old.doppler_hz, samples.rate_hz) for old in before
+            old.prn: old.delayed(offset_chips + chips_per_hz * old.doppler_hz, samples.rate_hz)
+            for old in before
         }
         moved |= {old.prn: replace(new, level_hz=old.level_hz) for old, new in pairs}
         channels["prn"] = 0

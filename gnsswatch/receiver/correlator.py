@@ -43,9 +43,14 @@ class Replicas:
 
     def get(self, prn: int, period_samples: float) -> Replica:
         table = self.tables[prn - 1]
-        if abs(self.period_samples[prn - 1] - period_samples) > _MAX_REPLICA_STRETCH_CHIPS * self._samples_per_chip:
+        if (
+            abs(self.period_samples[prn - 1] - period_samples)
+            > _MAX_REPLICA_STRETCH_CHIPS * self._samples_per_chip
+        ):
             waveform = functools.partial(mean_chip, prn, width_chips=1 / self._samples_per_chip)
-            sampled = phase_table(waveform, period_samples / CODE_CHIPS, len(table), -_MARGIN_SAMPLES, table.shape[1])
+            sampled = phase_table(
+                waveform, period_samples / CODE_CHIPS, len(table), -_MARGIN_SAMPLES, table.shape[1]
+            )
             table[:] = np.rint(_REPLICA_PEAK * sampled)
             self.period_samples[prn - 1] = period_samples
         return Replica(table, float(self.period_samples[prn - 1]))
@@ -171,4 +176,14 @@ def correlate_each_period(
         elapsed_samples = period * period_samples
         cycles = doppler_hz * elapsed_samples / samples.rate_hz
         begins_sample = start_sample + elapsed_samples
-        correlate(samples, replica, begins_sample, period_samples, np.int64(1), cycles, doppler_hz, scratch, taps[period])  # type: ignore[arg-type]
+        correlate(
+            samples,
+            replica,
+            begins_sample,
+            period_samples,
+            np.int64(1),
+            cycles,
+            doppler_hz,
+            scratch,
+            taps[period],
+        )  # type: ignore[arg-type]

@@ -8,7 +8,6 @@ import numpy as np
 from gnsswatch.core import lnav
 from gnsswatch.core.arrays import Record
 from gnsswatch.core.constants import PERIODS_PER_BIT, WEEK_S
-from gnsswatch.receiver.channel import BIT_RING
 
 WEEK_MS = round(WEEK_S * 1000)
 SUBFRAME_MS = lnav.SUBFRAME_S * 1000
@@ -32,15 +31,19 @@ class BitStream:
         self.lock_id = lock_id
         self._bits = ""
         self._end_periods = 0
-        self._bit_count = 0
+        self._bit_count = self._bit_count_at_sync = 0
         self._decoded_to_periods = 0
 
     def read_headers(self, channel: Record) -> list[Header]:
         """Take the channel's new bits. Data can look like a header, so each is only a claim."""
         bit_count, end_periods = int(channel["bit_count"]), int(channel["last_bit_end_periods"])
-        fresh = (channel["bits"].take(np.arange(self._bit_count, bit_count) % BIT_RING) + ord("0")).tobytes().decode()
-        if end_periods - len(fresh) * PERIODS_PER_BIT != self._end_periods:  # bit sync was redone
-            self._bits = fresh = ""
+        if (at_sync := int(channel["bit_count_at_sync"])) != self._bit_count_at_sync:
+            self._bits, self._bit_count, self._bit_count_at_sync = "", at_sync, at_sync
+        fresh = (
+            (channel["bits"].take(np.arange(self._bit_count, bit_count), mode="wrap") + ord("0"))
+            .tobytes()
+            .decode()
+        )
         self._bits = (self._bits + fresh)[-_KEPT_BITS:]
         self._bit_count, self._end_periods = bit_count, end_periods
 

@@ -60,7 +60,9 @@ class Frontend:
             lowest=float(rails.min) if rails else math.nan,
             highest=float(rails.max) if rails else math.nan,
             # Real samples hold both images, and the one at minus the IF is the mirrored one.
-            mixer_cycles_per_sample=-sample_format.if_hz / raw_rate_hz * (sense if datatype.components == 1 else 1),
+            mixer_cycles_per_sample=-sample_format.if_hz
+            / raw_rate_hz
+            * (sense if datatype.components == 1 else 1),
             decimation=self.decimation,
         )
 
@@ -81,7 +83,19 @@ class Frontend:
         raw.flags.writeable = False  # numba would compile once more for a writeable array
         noise_power = np.empty(len(band))
         weights = noise_weights(self.rate_hz)
-        _convert(raw, bounds, self._settings, self._state, self._filter, self._wide, weights, i, q, band, noise_power)
+        _convert(
+            raw,
+            bounds,
+            self._settings,
+            self._state,
+            self._filter,
+            self._wide,
+            weights,
+            i,
+            q,
+            band,
+            noise_power,
+        )
         return noise_power
 
 
@@ -139,7 +153,9 @@ def _unit_scale(raw: RawSamples, components: int) -> float:
 
 
 @step
-def _unpack(raw: RawSamples, settings: _Settings, state: Record, i: Floats32, q: Floats32, row: Record) -> None:
+def _unpack(
+    raw: RawSamples, settings: _Settings, state: Record, i: Floats32, q: Floats32, row: Record
+) -> None:
     if state.scale == 0:
         state.scale = _unit_scale(raw, settings.components)
     mean_i, mean_q = _split(raw, state.scale, state.scale * settings.q_sign, i, q)

@@ -57,7 +57,7 @@ def update_levels(channel: Record, prompt: complex, snr: float, interval_s: floa
     channel.phase_lock += (cos_twice - channel.phase_lock) * weight
 
     channel.absent_s = 0.0 if channel.presence_hz > PRESENT_HZ else channel.absent_s + interval_s
-    settled = channel.bit_synced and channel.phase_lock > PHASE_LOCKED
+    settled = channel.edge_is_sure and channel.phase_lock > PHASE_LOCKED
     channel.unsettled_s = 0.0 if settled else channel.unsettled_s + interval_s
 
 

@@ -66,7 +66,9 @@ class Navigator:
             return GpsTime(tow_s=tow_s, week_mod_1024=None, week=None)
         week, read_at_s = self._week_and_tow
         week = (week + round((read_at_s - tow_s) / WEEK_S)) % BROADCAST_WEEKS
-        return GpsTime(tow_s=tow_s, week_mod_1024=week, week=full_week(week, self._date) if self._date else None)
+        return GpsTime(
+            tow_s=tow_s, week_mod_1024=week, week=full_week(week, self._date) if self._date else None
+        )
 
     def decode(self, t_s: float) -> Event | None:
         """Read the channels' new bits. Returns an event when they show that time has jumped."""
@@ -107,7 +109,10 @@ class Navigator:
         for header in self._streams[slot].read_headers(channel):
             if header.tow_at_start_ms == channel["tow_at_start_ms"]:
                 self._trusted_to_periods[slot] = header.start_periods + SUBFRAME_MS
-            elif math.isnan(channel["tow_at_start_ms"]) or header.start_periods >= self._trusted_to_periods[slot] - 1000:
+            elif (
+                math.isnan(channel["tow_at_start_ms"])
+                or header.start_periods >= self._trusted_to_periods[slot] - 1000
+            ):
                 sent_s = (header.tow_at_start_ms + int(channel["periods"])) * CODE_PERIOD_S
                 self._claims.append(_Claim(slot, lock_id, header, t_s, sent_s - t_s))
 
@@ -119,17 +124,24 @@ class Navigator:
         for claim in claims:
             channel = self._channels[claim.slot]
             known_ms, claimed_ms = float(channel["tow_at_start_ms"]), claim.header.tow_at_start_ms
-            is_stale = not math.isnan(known_ms) and self._trusted_to_periods[claim.slot] > claim.header.start_periods + SUBFRAME_MS
+            is_stale = (
+                not math.isnan(known_ms)
+                and self._trusted_to_periods[claim.slot] > claim.header.start_periods + SUBFRAME_MS
+            )
             if channel["lock_id"] != claim.lock_id or known_ms == claimed_ms or is_stale:
                 continue
             witnesses_s = [clock_s, *(other.sent_less_t_s for other in claims if other is not claim)]
-            if any(abs(wrap_week_s(claim.sent_less_t_s - witness_s)) < _SAME_SKY_S for witness_s in witnesses_s):
+            if any(
+                abs(wrap_week_s(claim.sent_less_t_s - witness_s)) < _SAME_SKY_S for witness_s in witnesses_s
+            ):
                 if not math.isnan(known_ms):
                     jumps_ms[claim.slot + 1] = math.remainder(claimed_ms - known_ms, WEEK_MS)
                 channel["tow_at_start_ms"] = claimed_ms
                 self._trusted_to_periods[claim.slot] = claim.header.start_periods + SUBFRAME_MS
                 if math.isnan(self._rx_less_t_s):
-                    self._rx_less_t_s = round((claim.sent_less_t_s + t_s + _TYPICAL_FLIGHT_S) / EPOCH_S) * EPOCH_S - t_s
+                    self._rx_less_t_s = (
+                        round((claim.sent_less_t_s + t_s + _TYPICAL_FLIGHT_S) / EPOCH_S) * EPOCH_S - t_s
+                    )
                     self._clock_bias_s = 0.0
         if len(jumps_ms) < 2:
             return None
@@ -158,7 +170,11 @@ class Navigator:
 
 
 def _record_fix(fix: Fix, row: Record) -> None:
-    row["lat_deg"], row["lon_deg"], row["height_m"] = fix.position.lat_deg, fix.position.lon_deg, fix.position.height_m
+    row["lat_deg"], row["lon_deg"], row["height_m"] = (
+        fix.position.lat_deg,
+        fix.position.lon_deg,
+        fix.position.height_m,
+    )
     row["east_mps"], row["north_mps"], row["up_mps"] = fix.velocity_enu_mps
     row["clock_bias_m"], row["clock_drift_mps"], row["pdop"] = fix.clock_bias_m, fix.clock_drift_mps, fix.pdop
     row["range_residual_rms_m"] = math.sqrt(fix.residuals_m @ fix.residuals_m / len(fix.residuals_m))

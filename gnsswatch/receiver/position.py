@@ -76,7 +76,9 @@ def _weighted_solution(design: Floats, values: Floats, weights: Floats) -> Float
     return np.asarray(np.linalg.lstsq(design * weights[:, None], values * weights)[0], np.float64)
 
 
-def solve_fix(rows: Records, ephemerides: Records, ionosphere: Ionosphere, near: Position | None) -> Fix | None:
+def solve_fix(
+    rows: Records, ephemerides: Records, ionosphere: Ionosphere, near: Position | None
+) -> Fix | None:
     """`rows` are observations with a time and an ephemeris each. None when they give no sound fix."""
     sent_s = rows["TOW"] - clock_offset_s(ephemerides, rows["TOW"])
     satellite_m, clock_s = satellite_state(ephemerides, sent_s + np.array([[0.0], [_RATE_STEP_S]]))

@@ -105,8 +105,12 @@ class Refiner:
         drifts = [expected_chips_s, *np.arange(-_MAX_DRIFT_CHIPS_S, _MAX_DRIFT_CHIPS_S + 1, 5.0).tolist()]
         signal = _peak_signal(peak, expected_chips_s)
         # One replica serves them all: over a single period its stretch hardly shows.
-        trials = [self._taps(replace(signal, code_drift_chips_s=drift), self._opening, signal) for drift in drifts]
-        levels_hz = [max(self._level_hz(taps, tap) for tap in range(PROMPT - 2, PROMPT + 3)) for taps in trials]
+        trials = [
+            self._taps(replace(signal, code_drift_chips_s=drift), self._opening, signal) for drift in drifts
+        ]
+        levels_hz = [
+            max(self._level_hz(taps, tap) for tap in range(PROMPT - 2, PROMPT + 3)) for taps in trials
+        ]
         return drifts[int(np.argmax(levels_hz))] if max(levels_hz) > 1.1 * levels_hz[0] else expected_chips_s
 
     def measure_drift(self, signal: Signal) -> DriftMeasurement | None:
@@ -126,7 +130,9 @@ class Refiner:
         scatter_chips = np.std(delays_chips - slope * times_s - intercept, ddof=2)
         thermal_chips = 0.5 / math.sqrt(signal.level_hz * _SEGMENT_PERIODS * CODE_PERIOD_S)
         sigma_chips_s = max(scatter_chips, thermal_chips) / (times_s.std() * math.sqrt(len(times_s)))
-        return DriftMeasurement(signal.doppler_hz, signal.code_drift_chips_s - float(slope), float(sigma_chips_s))
+        return DriftMeasurement(
+            signal.doppler_hz, signal.code_drift_chips_s - float(slope), float(sigma_chips_s)
+        )
 
     def _taps(self, signal: Signal, samples: Baseband, replica_of: Signal | None = None) -> Complexes:
         """Shaped (period, tap)."""
@@ -134,7 +140,9 @@ class Refiner:
         replica = self._replicas.get(signal.prn, (replica_of or signal).period_samples(samples.rate_hz))
         periods = max(periods_that_fit(start_sample, period_samples, samples.end), 0)
         taps = np.empty((periods, TAP_COUNT), np.complex128)
-        correlate_each_period(samples, replica, start_sample, period_samples, signal.doppler_hz, self._scratch, taps)
+        correlate_each_period(
+            samples, replica, start_sample, period_samples, signal.doppler_hz, self._scratch, taps
+        )
         return taps
 
     def _level_hz(self, taps: Complexes, tap: int = PROMPT) -> float:

@@ -80,7 +80,9 @@ class Snapshot:
     def __init__(self, samples: Baseband, window: Window, depth: Depth) -> None:
         self._centre_hz = (window.low_hz + window.high_hz) / 2
         self._begin = samples.begin
-        self._period_samples = code_period_samples(samples.rate_hz, self._centre_hz, window.code_drift_chips_s)
+        self._period_samples = code_period_samples(
+            samples.rate_hz, self._centre_hz, window.code_drift_chips_s
+        )
         available = int((samples.end - samples.begin - 1) / self._period_samples)
         periods = min(depth.periods, available)
         sums = min(depth.sums, available // periods)
@@ -127,7 +129,9 @@ class Snapshot:
 
 
 @kernel
-def _resample(i: Floats32, q: Floats32, cycles_per_sample: float, samples_per_cell: float, cells: Complexes) -> None:
+def _resample(
+    i: Floats32, q: Floats32, cycles_per_sample: float, samples_per_cell: float, cells: Complexes
+) -> None:
     """Mix in place, then give each cell the area of the samples under it."""
     mix(i, q, 0.0, cycles_per_sample)
     sample, whole, before = 0, 0j, 0j
@@ -158,7 +162,9 @@ def _multiply(spectra: Complexes, code: Complexes, bins: Integers, products: Com
 @vector_step
 def _add_power(correlation: Complexes, power: Floats32) -> None:
     for cell in range(CELLS):
-        power[cell] += correlation[cell].real * correlation[cell].real + correlation[cell].imag * correlation[cell].imag
+        power[cell] += (
+            correlation[cell].real * correlation[cell].real + correlation[cell].imag * correlation[cell].imag
+        )
 
 
 @vector_step

@@ -19,7 +19,9 @@ def spectrum_offsets_hz(rate_hz: float) -> Floats:
 
 def spectrum_db(samples: Baseband, scale: float) -> Floats32:
     """Power per hertz in the recording's own units, lowest frequency first."""
-    starts = samples.begin + (_SEGMENT_PLACES * (samples.end - samples.begin - SPECTRUM_BINS)).astype(np.int64)
+    starts = samples.begin + (_SEGMENT_PLACES * (samples.end - samples.begin - SPECTRUM_BINS)).astype(
+        np.int64
+    )
     index = starts[:, None] + np.arange(SPECTRUM_BINS)
     spectra = np.fft.fft((samples.i.take(index) + 1j * samples.q.take(index)) * _WINDOW)
     power = np.fft.fftshift((spectra.real**2 + spectra.imag**2).mean(axis=0)) + SILENCE_POWER

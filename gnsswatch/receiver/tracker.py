@@ -46,7 +46,9 @@ class Tracker:
     def start(self, signal: Signal, samples: Baseband) -> None:
         """Begin a new lock at the start of these samples."""
         slot, rate_hz = signal.prn - 1, samples.rate_hz
-        self._replicas.get(signal.prn, code_period_samples(rate_hz, signal.doppler_hz, signal.code_drift_chips_s))
+        self._replicas.get(
+            signal.prn, code_period_samples(rate_hz, signal.doppler_hz, signal.code_drift_chips_s)
+        )
         self.channels[slot] = np.zeros((), CHANNEL)
         channel = self.channels[slot]
         channel["prn"], channel["lock_id"] = signal.prn, next(self._lock_ids)
@@ -70,7 +72,7 @@ class Tracker:
         self.channels["lock_epochs"][slots] = 0
 
     def recheck_bit_edges(self) -> None:
-        for name in ("bit_synced", "has_whole_bit", "sign_changes", "edge_moved_periods"):
+        for name in ("edge_is_sure", "has_whole_bit", "sign_changes", "edge_moved_periods"):
             self.channels[name] = 0
 
     def run(self, slots: Integers, samples: Baseband, grid: Records) -> Records:
@@ -80,7 +82,17 @@ class Tracker:
 
         def run_share(worker: int) -> None:
             columns = np.arange(worker, len(slots), self._workers.count)
-            track(self.channels, slots, columns, tables, table_periods, samples, grid, self._scratches[worker], rows)
+            track(
+                self.channels,
+                slots,
+                columns,
+                tables,
+                table_periods,
+                samples,
+                grid,
+                self._scratches[worker],
+                rows,
+            )
 
         self._workers.map(run_share, range(min(self._workers.count, len(slots))))
         return rows

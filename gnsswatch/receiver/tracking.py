@@ -47,7 +47,7 @@ def _steer_carrier(channel: Record, prompt: complex, periods: int) -> None:
     steer_phase(channel, error_cycles, interval_s)
     if periods == _SYNCED_PERIODS:
         channel.worst_phase_error_cycles = max(channel.worst_phase_error_cycles, abs(error_cycles))
-    same_bit = channel.bit_synced and channel.bit_periods == periods
+    same_bit = channel.edge_is_sure and channel.bit_periods == periods
     if channel.phase_lock < PHASE_LOCKED and (same_bit or periods == 1):
         error_hz = frequency_error_hz(channel.previous_prompt, prompt, interval_s, same_bit)
         steer_frequency(channel, error_hz, interval_s)
@@ -64,7 +64,7 @@ def _close_loops(channel: Record, taps: Complexes, noise_power: float, periods: 
         channel.doppler_rate_hz_s = 0.0
         return 0.0
     _steer_carrier(channel, prompt, periods)
-    if not channel.bit_synced and prompt.real * channel.previous_prompt.real < 0:
+    if not channel.edge_is_sure and prompt.real * channel.previous_prompt.real < 0:
         count_sign_change(channel, channel.periods % PERIODS_PER_BIT)
     channel.previous_prompt = prompt
     # Half of this integration's own power keeps the loop's gain bounded when the level jumps.
@@ -78,13 +78,23 @@ def _integrate_once(
     channel: Record, replica: Replica, samples: Baseband, epoch: Record, scratch: Floats32, taps: Complexes
 ) -> bool:
     """Run the channel's next integration, if it ends within the epoch."""
-    periods = _SYNCED_PERIODS if channel.bit_synced and channel.bit_periods % _SYNCED_PERIODS == 0 else 1
+    periods = _SYNCED_PERIODS if channel.edge_is_sure and channel.bit_periods % _SYNCED_PERIODS == 0 else 1
     doppler_hz = channel.doppler_hz + channel.doppler_rate_hz_s * periods * CODE_PERIOD_S / 2
     period_samples = code_period_samples(samples.rate_hz, doppler_hz, channel.code_drift_chips_s)
     start_sample = channel.code_start_sample
     if periods_that_fit(start_sample, period_samples, epoch.end_sample) < periods:
         return False
-    correlate(samples, replica, start_sample, period_samples, periods, channel.carrier_cycles, doppler_hz, scratch, taps)
+    correlate(
+        samples,
+        replica,
+        start_sample,
+        period_samples,
+        periods,
+        channel.carrier_cycles,
+        doppler_hz,
+        scratch,
+        taps,
+    )
 
     channel.doppler_hz += channel.doppler_rate_hz_s * periods * CODE_PERIOD_S
     advance_chips = _close_loops(channel, taps, epoch.noise_power, periods)
@@ -132,7 +142,10 @@ def _report_epoch(channel: Record, rate_hz: float, epoch: Record, row: Record) -
     row.phase_lock = channel.phase_lock
     row.phase_error_cycles = channel.worst_phase_error_cycles if channel.has_whole_bit else math.nan
     row.second_peak_db, row.second_peak_delay_us = channel.second_peak_db, channel.second_peak_delay_us
-    row.second_peak_doppler_hz, row.range_residual_m = channel.second_peak_doppler_hz, channel.range_residual_m
+    row.second_peak_doppler_hz, row.range_residual_m = (
+        channel.second_peak_doppler_hz,
+        channel.range_residual_m,
+    )
     row.azimuth_deg, row.elevation_deg = channel.azimuth_deg, channel.elevation_deg
     channel.worst_phase_error_cycles = 0.0
     channel.lock_epochs += 1

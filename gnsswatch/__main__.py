@@ -1,0 +1,5 @@
+"""`python -m gnsswatch`."""
+
+from gnsswatch.cli.main import main
+
+main()

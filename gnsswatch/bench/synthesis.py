@@ -1,0 +1,133 @@
+"""The simulator's kernels: noise, and signals added to it."""
+
+import functools
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnsswatch.core.arrays import Floats, Floats32, Integers
+from gnsswatch.core.codes import ca_chips, phase_table, table_phases
+from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, PERIODS_PER_BIT, PRN_COUNT
+from gnsswatch.core.jit import kernel, vector_step
+from gnsswatch.core.phasors import fill_phasors, phasor
+
+_RUN_SAMPLES = 512
+_WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
+_STEPS_PER_CHIP = 64
+_NOISE_BITS = 16
+
+
+class Waveforms:
+    """Each PRN's code as it leaves an ideal filter, made when it is first needed."""
+
+    def __init__(self, rate_hz: float, bandwidth_hz: float) -> None:
+        self.period_samples = rate_hz * CODE_PERIOD_S
+        self._samples_per_chip = rate_hz / CHIP_RATE_HZ
+        self._lines = int(bandwidth_hz / 2 * CODE_PERIOD_S)
+        columns = math.ceil(self.period_samples) + _RUN_SAMPLES + 1
+        self.tables = np.zeros((PRN_COUNT, table_phases(self._samples_per_chip), columns), np.int8)
+        self._made: set[int] = set()
+
+    def prepare(self, prns: Integers) -> None:
+        for prn in set(prns.tolist()) - self._made:
+            table = self.tables[prn - 1]
+            waveform = functools.partial(self._filtered, prn)
+            table[:] = np.rint(
+                _WAVEFORM_PEAK * phase_table(waveform, self._samples_per_chip, len(table), 0, table.shape[1])
+            )
+            self._made.add(prn)
+
+    def _filtered(self, prn: int, position_chips: Floats) -> Floats:
+        steps = CODE_CHIPS * _STEPS_PER_CHIP
+        spectrum = np.fft.rfft(np.repeat(ca_chips(prn), _STEPS_PER_CHIP))
+        fine = np.fft.irfft(spectrum[: self._lines], steps)
+        position = position_chips * _STEPS_PER_CHIP - 0.5
+        below = np.floor(position).astype(np.int64)
+        low, high = fine.take(below, mode="wrap"), fine.take(below + 1, mode="wrap")
+        return np.asarray(low + (high - low) * (position - below))
+
+
+@functools.cache
+def normal_quantiles() -> Floats32:
+    count, normal = 1 << _NOISE_BITS, NormalDist()
+    return np.array([normal.inv_cdf((n + 0.5) / count) for n in range(count)], np.float32)
+
+
+@kernel
+def fill_noise(
+    key: np.uint64, first_sample: int, quantiles: Floats32, sigma: float, i: Floats32, q: Floats32
+) -> None:
+    """Gaussian noise that depends only on the key and the sample's number: a hash picks the quantiles."""
+    scale, mask = np.float32(sigma), np.uint64(quantiles.size - 1)
+    for n in range(i.size):
+        bits = (key + np.uint64(first_sample + n)) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+        i[n] = scale * quantiles[bits >> np.uint64(48) & mask]
+        q[n] = scale * quantiles[bits >> np.uint64(32) & mask]
+
+
+@vector_step
+def _add_run(
+    code: NDArray[np.int8], cos: Floats32, sin: Floats32, turn: complex, i: Floats32, q: Floats32
+) -> None:
+    turn_cos, turn_sin = np.float32(turn.real), np.float32(turn.imag)
+    for n in range(i.size):
+        chip = np.float32(code[n])
+        i[n] += chip * (cos[n] * turn_cos - sin[n] * turn_sin)
+        q[n] += chip * (cos[n] * turn_sin + sin[n] * turn_cos)
+
+
+@kernel
+def add_signals(
+    tables: NDArray[np.int8],
+    period_samples: float,
+    prns: Integers,
+    periods: Floats,
+    cycles: Floats,
+    amplitude: Floats,
+    bits: NDArray[np.int8],
+    knot: int,
+    i: Floats32,
+    q: Floats32,
+) -> None:
+    """Add the stretch of every signal that runs from this knot to the next. See `Signals`."""
+    count, phases = i.size, tables.shape[1]
+    phasors = np.empty((prns.size, 2, _RUN_SAMPLES), np.float32)
+    turns, advances = np.empty(prns.size, np.complex128), np.empty(prns.size, np.complex128)
+    for signal in range(prns.size):
+        cycles_per_sample = (cycles[signal, knot + 1] - cycles[signal, knot]) / count
+        fill_phasors(phasors[signal, 0], phasors[signal, 1], cycles_per_sample)
+        turns[signal] = phasor(cycles[signal, knot]) * (1 / _WAVEFORM_PEAK)
+        advances[signal] = phasor(cycles_per_sample * _RUN_SAMPLES)
+
+    for start in range(0, count, _RUN_SAMPLES):
+        run_i, run_q = i[start : start + _RUN_SAMPLES], q[start : start + _RUN_SAMPLES]
+        for signal in range(prns.size):
+            level = (
+                amplitude[signal, knot]
+                + (amplitude[signal, knot + 1] - amplitude[signal, knot]) * start / count
+            )
+            periods_per_sample = (periods[signal, knot + 1] - periods[signal, knot]) / count
+            position = periods[signal, knot] + periods_per_sample * start
+            column, row = divmod(
+                int((position - math.floor(position)) * period_samples * phases + 0.5), phases
+            )
+            code, cos, sin = tables[prns[signal] - 1, row][column:], phasors[signal, 0], phasors[signal, 1]
+
+            bit = min(max(int(position / PERIODS_PER_BIT), 0), bits.shape[1] - 2)
+            edge = max(math.ceil(((bit + 1) * PERIODS_PER_BIT - position) / periods_per_sample), 0)
+            turn = turns[signal] * level
+            _add_run(code, cos, sin, turn * bits[signal, bit], run_i[:edge], run_q[:edge])
+            if edge < run_i.size:
+                _add_run(
+                    code[edge:],
+                    cos[edge:],
+                    sin[edge:],
+                    turn * bits[signal, bit + 1],
+                    run_i[edge:],
+                    run_q[edge:],
+                )
+            turns[signal] *= advances[signal]

@@ -1,0 +1,46 @@
+"""`gnsswatch bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from gnsswatch.core.errors import InputError
+
+app = typer.Typer(help="Measure gnsswatch on this machine.", rich_markup_mode=None)
+
+
+@app.command()
+def throughput(
+    duration_s: Annotated[
+        float, Option("--duration", metavar="S", min=60, max=3600, help="Of the simulated file.")
+    ] = 120,
+    gnss_sdr: Annotated[str | None, Option(metavar="PATH", help="The program, if it is not on PATH.")] = None,
+    json_path: Annotated[
+        Path | None, Option("--json", metavar="FILE", help="Also write the figures here.")
+    ] = None,
+) -> None:
+    """Time `replay` beside GNSS-SDR, on one simulated file of ten satellites at 4 Msps."""
+    if json_path and (json_path.exists() or not json_path.parent.is_dir()):
+        raise InputError(f"{json_path} already exists, or its folder does not. Choose another --json.")
+    from gnsswatch.bench.throughput import measure_throughput
+    from gnsswatch.store.files import pretty_json, write_whole
+
+    result = measure_throughput(duration_s, gnss_sdr, say=lambda line: print(line, flush=True))
+    print(
+        f"\n{'Program':<22}{'CPU s':>8}{'Wall s':>8}{'CPU s per s':>13}{'Peak MB':>9}{'Satellites':>12}{'Fix error m':>13}"
+    )
+    for timing in result.programs:
+        print(
+            f"{timing.program:<22}{timing.cpu_s:8.2f}{timing.wall_s:8.2f}{timing.cpu_s / duration_s:13.4f}"
+            f"{timing.peak_memory_mb:9.0f}{timing.satellites:12d}{timing.horizontal_error_m:13.1f}"
+        )
+    if result.cpu_ratio is None:
+        print(
+            "GNSS-SDR is not on PATH, so nothing was compared. Install it (apt install gnss-sdr), or give --gnss-sdr."
+        )
+    else:
+        print(f"gnsswatch took 1/{1 / result.cpu_ratio:.1f} of GNSS-SDR's CPU time, on {result.cpu}.")
+    if json_path:
+        write_whole(json_path, pretty_json(result))

@@ -1,0 +1,104 @@
+"""`gnsswatch replay`."""
+
+import contextlib
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from gnsswatch.cli import flags
+from gnsswatch.cli.progress import progress_bar
+from gnsswatch.cli.stopping import StoppableSource, StopRequest
+from gnsswatch.core.errors import InputError
+from gnsswatch.core.samples import IqSource
+
+if TYPE_CHECKING:
+    from gnsswatch.monitor.block import Block
+    from gnsswatch.store.run_folder import Summary
+
+EXIT_STATUS = {"authentic": 0, "spoofing": 3, "jamming": 3, "undecided": 4}
+
+
+def replay(
+    file: flags.File,
+    out: flags.RunOut,
+    sample_format: flags.Format = None,
+    rate: flags.Rate = None,
+    intermediate: flags.If = None,
+    invert: flags.Invert = False,
+    start_s: flags.Start = 0.0,
+    duration_s: flags.Duration = None,
+    preset: flags.Preset = None,
+    date: Annotated[
+        str | None, Option(metavar="YYYY-MM-DD", help="When it was recorded; settles the week's era.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="DIR", help="A model folder, in place of the shipped one.")
+    ] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="[default: the cores, up to 4]")] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Leave out report.html.")] = False,
+) -> int:
+    """Judge a recording, and write a run folder.
+
+    Exit status: 0 authentic, 3 an alarm was raised, 4 undecided, 2 bad input, 1 a failure.
+    """
+    with StopRequest() as stop:
+        source = flags.open_flagged(
+            file, sample_format, rate, intermediate, invert, start_s, duration_s, preset
+        )
+        summary = replay_aloud(
+            source, out, stop, model=model, date=_parse_date(date), threads=threads, report=not no_report
+        )
+    return EXIT_STATUS[summary.verdict]
+
+
+def replay_aloud(
+    source: IqSource,
+    out: Path,
+    stop: StopRequest,
+    *,
+    model: Path | None = None,
+    date: datetime | None = None,
+    threads: int | None = None,
+    report: bool = True,
+) -> "Summary":
+    """With a progress bar, a line for each event, and the verdict."""
+    from gnsswatch.monitor.replay import replay
+    from gnsswatch.store.run_folder import REPORT
+
+    with progress_bar(source.duration_s) as advance:
+
+        def show(block: "Block") -> None:
+            for event in block.events:
+                kind = f"{event.kind} ({event.signal_class.label})" if event.signal_class else event.kind
+                _say(f"{event.t_s:8.2f} s  {kind}: {event.evidence}")
+            advance(block.t_s - source.start_s, f"{block.state}, {block.band['satellites'][-1]} satellites")
+
+        summary = replay(
+            StoppableSource(source, stop),
+            out,
+            model=model,
+            date=date,
+            threads=threads,
+            report=report,
+            on_block=show,
+        )
+    ending = " (interrupted)" if summary.status == "interrupted" else ""
+    _say(f"Verdict after {summary.duration_s:g} s{ending}: {summary.verdict}. {summary.message}")
+    if place := summary.position:
+        _say(f"Last fix: {place.lat_deg:.6f}, {place.lon_deg:.6f}, {place.height_m:.1f} m")
+    _say(f"Report: {out / REPORT}" if report else f"Run folder: {out}")
+    return summary
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(BrokenPipeError):  # a reader that has left is no reason to lose the run
+        print(line, flush=True)
+
+
+def _parse_date(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--date {text!r} is not a date. Write it as 2012-09-14.") from None

@@ -1,0 +1,83 @@
+"""What interference does to the whole receiver, against the run's own baseline."""
+
+import math
+
+import numpy as np
+
+from gnsswatch.core.arrays import Floats, Floats32, Record, Records
+from gnsswatch.core.jit import step
+from gnsswatch.core.records import SPECTRUM_BINS
+from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS
+from gnsswatch.features.ordering import insert, median
+
+INTERFERENCE_NAMES = ("cn0_loss_db", "floor_rise_db", "kurtosis_change", "spectrum_change_db")
+INTERFERENCE = np.dtype([(name, "f4") for name in INTERFERENCE_NAMES])
+
+QUICK_EPOCHS = 5
+
+_BAND_LEARNING_EPOCHS = 50
+_UNHARMED_LOSS_DB = 1.5
+
+BAND_STATE = np.dtype(
+    [
+        ("epochs", "i8"),
+        ("floor_db", "f8"),
+        ("kurtosis", "f8"),
+        ("base_floor_db", "f8"),
+        ("base_kurtosis", "f8"),
+        ("spectra", "i8"),
+        ("spectrum_change_db", "f8"),
+        ("base_spectrum_db", "f8", (SPECTRUM_BINS,)),
+    ]
+)
+
+
+@step
+def cn0_loss_db(states: Records, t_s: float, room: Floats) -> float:
+    """The median over the satellites that have a baseline, those that were lost included."""
+    count = 0
+    for slot in range(states.size):
+        state = states[slot]
+        if state.base_epochs >= BASELINE_READY_EPOCHS and t_s - state.seen_at_s < BASELINE_LIFE_S:
+            count = insert(room, count, state.base_level_db - state.quick_level_db)
+    return median(room, count)
+
+
+@step
+def _update_spectrum(state: Record, spectrum_db: Floats32, is_unharmed: bool, room: Floats) -> None:
+    """The change is that of the bin which rose most against the typical one, so gain does not count."""
+    base_db, count = state.base_spectrum_db, 0
+    if state.spectra:
+        for place in range(SPECTRUM_BINS):
+            count = insert(room, count, spectrum_db[place] - base_db[place])
+        state.spectrum_change_db = room[count - 1] - median(room, count)
+    if is_unharmed or not state.spectra:
+        state.spectra += 1
+        for place in range(SPECTRUM_BINS):
+            base_db[place] += (spectrum_db[place] - base_db[place]) / min(
+                state.spectra, _BAND_LEARNING_EPOCHS // 5
+            )
+
+
+@step
+def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: Record) -> None:
+    """Whatever costs the satellites nothing, such as a gain step or a spur, soon becomes the baseline."""
+    out.cn0_loss_db = loss_db
+    if math.isnan(row.noise_floor_db):
+        return
+    state.epochs += 1
+    state.floor_db += (row.noise_floor_db - state.floor_db) / min(state.epochs, QUICK_EPOCHS)
+    state.kurtosis += (row.kurtosis - state.kurtosis) / min(state.epochs, QUICK_EPOCHS)
+    is_unharmed = loss_db < _UNHARMED_LOSS_DB or state.epochs <= BASELINE_READY_EPOCHS
+    if is_unharmed:
+        state.base_floor_db += (state.floor_db - state.base_floor_db) / min(
+            state.epochs, _BAND_LEARNING_EPOCHS
+        )
+        state.base_kurtosis += (state.kurtosis - state.base_kurtosis) / min(
+            state.epochs, _BAND_LEARNING_EPOCHS
+        )
+    if not math.isnan(row.spectrum_db[0]):
+        _update_spectrum(state, row.spectrum_db, is_unharmed, room)
+    out.floor_rise_db = state.floor_db - state.base_floor_db
+    out.kurtosis_change = state.kurtosis - state.base_kurtosis
+    out.spectrum_change_db = state.spectrum_change_db if state.spectra > 1 else math.nan

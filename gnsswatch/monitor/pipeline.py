@@ -1,0 +1,98 @@
+"""The one pipeline: samples to epochs, epochs to residuals, residuals to states and events."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from gnsswatch.core.errors import InputError
+from gnsswatch.core.records import Epochs, Event, EventKind
+from gnsswatch.core.samples import IqSource
+from gnsswatch.detector.alarms import Alarms
+from gnsswatch.detector.model import SHIPPED_MODEL, ChannelModel
+from gnsswatch.features.field import FieldResiduals
+from gnsswatch.features.pir import PirResiduals
+from gnsswatch.monitor.block import Block
+from gnsswatch.monitor.opening import Opening, inversion_error
+from gnsswatch.receiver.acquisition import InvertedSpectrumError
+from gnsswatch.receiver.receiver import Receiver
+
+
+def receive(
+    source: IqSource, *, date: datetime | None = None, threads: int | None = None
+) -> Iterator[Epochs]:
+    """The receiver's half of the pipeline. It tells why, when the opening shows no satellite."""
+    date = date or source.first_sample_utc
+    receiver = Receiver(source.sample_format, start_s=source.start_s, date=date, threads=threads)
+    opening = Opening(source)
+
+    def all_epochs() -> Iterator[Epochs]:
+        try:
+            for raw in source.blocks():
+                opening.keep(raw)
+                yield from receiver.feed(raw)
+            yield from receiver.finish()
+        except InvertedSpectrumError:
+            raise inversion_error(source) from None
+
+    for number, epochs in enumerate(all_epochs()):
+        if number == 0 and not epochs.channels.size:
+            silence = Event(
+                t_s=float(epochs.band["t_s"][-1]), kind=EventKind.RECEIVER, evidence=opening.explain_silence()
+            )
+            epochs = dataclasses.replace(epochs, events=(silence,))
+        yield epochs
+
+
+class Judge:
+    """The rest of the pipeline: residuals, model and alarms."""
+
+    def __init__(self, model: ChannelModel, first_sample_utc: datetime | None = None) -> None:
+        self._model = model
+        self._first_sample_utc = first_sample_utc
+        self._pir = PirResiduals(model.card.pir_window_epochs)
+        self._field = FieldResiduals()
+        self._alarms = Alarms()
+
+    def __call__(self, epochs: Epochs) -> Block:
+        rows, band = epochs.channels, epochs.band
+        pir = self._pir.update(rows)
+        field, interference = self._field.update(rows, band)
+        probabilities = self._model.classify(rows, pir, field)
+        states, alarms = self._alarms.update(band["t_s"], rows, field, probabilities, interference)
+        return Block(
+            channels=rows,
+            pir=pir,
+            field=field,
+            probabilities=probabilities,
+            band=band,
+            interference=interference,
+            states=states,
+            events=tuple(self._dated(event, epochs) for event in (*alarms, *epochs.events)),
+        )
+
+    def _dated(self, event: Event, epochs: Epochs) -> Event:
+        began = self._first_sample_utc
+        return dataclasses.replace(
+            event,
+            utc=began + timedelta(seconds=event.t_s) if began else datetime.now(UTC),
+            gps_time=epochs.gps_time and epochs.gps_time.shifted(event.t_s - float(epochs.band["t_s"][-1])),
+        )
+
+
+def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
+    if folder is not None and not Path(folder).is_dir():
+        raise InputError(f"{folder} is not a model folder.")
+    return ChannelModel(Path(folder or SHIPPED_MODEL))
+
+
+def watch(
+    source: IqSource,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    date: datetime | None = None,
+    threads: int | None = None,
+) -> Iterator[Block]:
+    """Yield the epochs and events that `replay` would store, and store nothing. Raises `InputError`."""
+    return map(Judge(load_model(model), source.first_sample_utc), receive(source, date=date, threads=threads))

@@ -1,0 +1,118 @@
+"""`report.html`: a run folder as one offline page."""
+
+import os
+from pathlib import Path
+
+from gnsswatch.core.records import Event
+from gnsswatch.monitor.digest import Digest, digest_run
+from gnsswatch.monitor.plots import STATE_COLOURS, Plots
+from gnsswatch.store.page import Page
+from gnsswatch.store.run_folder import EVENTS, REPORT, Run, Summary
+
+_MAX_EVENT_ROWS = 500
+_STATUS_NOTES = {
+    "running": "This run was killed, or is still going. The report shows what it had stored.",
+    "interrupted": "This run was stopped before the end of its input.",
+}
+_EVIDENCE = (
+    ("level_change_db", "Amplitude over noise", "dB from baseline", "A spoofer that lines up with the sky changes it on many satellites at once."),
+    ("distortion_sigmas", "Peak distortion", "sigma from baseline", "Multipath distorts a few peaks; a spoofer that pulls the codes away distorts most."),
+    ("code_carrier_walk_m", "Code against carrier", "m", "How far the code has left the carrier in about the last ten seconds."),
+    ("second_peak_delay_us", "Second peaks", "µs after the tracked peak", "Another signal with the same PRN, away from the one being tracked."),
+)  # fmt: skip
+
+
+def write_report(folder: str | os.PathLike[str]) -> Path:
+    """Write the report of a run, finished or not, and return its path. Raises `InputError`."""
+    run = Run(folder)
+    summary, events, digest = run.summary, run.events(), digest_run(run)
+    source = str(summary.settings.get("source", ""))
+    page = Page(f"gnsswatch: {summary.verdict}, {source}")
+    notes = [_STATUS_NOTES[summary.status]] if summary.status in _STATUS_NOTES else []
+    page.banner(summary.verdict.capitalize(), [summary.message, *notes], STATE_COLOURS[summary.verdict])
+    page.facts("Result", _result_facts(summary), half=True)
+    page.facts("Input", _input_facts(summary), half=True)
+    _add_events(page, events)
+    plots = Plots(digest, events, summary.start_s, summary.first_alarm_s)
+    _add_plots(page, plots, digest, float(summary.settings["baseband_rate_hz"]))
+    page.write(run.folder / REPORT)
+    return run.folder / REPORT
+
+
+def _result_facts(summary: Summary) -> dict[str, str]:
+    place = summary.position
+    return {
+        "Span": f"{summary.start_s:g} s to {summary.start_s + summary.duration_s:g} s",
+        "Judged": f"{summary.judged_fraction:.0%} of the run after start-up",
+        "Satellites": ", ".join(map(str, summary.satellites)) or "none",
+        "Last fix": f"{place.lat_deg:.6f}°, {place.lon_deg:.6f}°, {place.height_m:.0f} m"
+        if place
+        else "none",
+    }
+
+
+def _input_facts(summary: Summary) -> dict[str, str]:
+    settings = summary.settings
+    samples = f"{settings['datatype']}, {settings['sample_rate_hz'] / 1e6:g} Msps, IF {settings['if_hz'] / 1e6:g} MHz"
+    return {
+        "Source": settings["source"],
+        "Samples": samples + (", inverted" if settings["inverted"] else ""),
+        "Recorded": settings["first_sample_utc"] or "not stated",
+        "Versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
+    }
+
+
+def _add_events(page: Page, events: list[Event]) -> None:
+    if not events:
+        page.note("Events", "None.")
+        return
+    rows = [
+        (
+            f"{event.t_s:.2f}",
+            f"{event.gps_time.tow_s:.2f}" if event.gps_time else "",
+            event.kind,
+            event.signal_class.label if event.signal_class else "",
+            ", ".join(map(str, event.prns)),
+            event.evidence,
+        )
+        for event in events[:_MAX_EVENT_ROWS]
+    ]
+    caption = (
+        f"The first {len(rows)} of {len(events)}. {EVENTS} has them all." if len(rows) < len(events) else ""
+    )
+    page.table("Events", caption, ("Time (s)", "GPS TOW (s)", "Kind", "Class", "PRNs", "Evidence"), rows)
+
+
+def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None:
+    if cn0 := plots.by_satellite("CN0", "dB-Hz"):
+        caption = "The state of the sky, and the model's chance that each satellite is false. Dotted lines are events."
+        page.figure("Timeline", caption, plots.timeline())
+        page.figure("C/N0", "Drag to zoom. Click a name to hide it, or twice to show it alone.", cn0)
+        caption = (
+            "Amplitude over noise against delay in chips, each a mean over one second. Late is to the right."
+        )
+        page.figure("Correlation peaks", caption, plots.peaks())
+    for column, heading, unit, caption in _EVIDENCE:
+        if figure := plots.by_satellite(column, unit):
+            page.figure(heading, caption, figure)
+    page.figure(
+        "Band power",
+        "The noise floor is the power that a C/A correlator collects without a signal.",
+        plots.power(),
+    )
+    page.figure("Spectrum", "In the recording's own units.", plots.spectrum(rate_hz), half=True)
+    page.figure("Waterfall", "The spectrum over time.", plots.waterfall(rate_hz), half=True)
+    if doppler := plots.by_satellite("TCD", "Hz"):
+        page.figure("Doppler", "The oscillator's error is in it.", doppler)
+    if not digest.fixes["t_s"].size:
+        page.note("Position", "No fix. One takes four satellites, and 18 to 36 s of their navigation data.")
+        return
+    page.figure("Sky", "Azimuth and elevation of the satellites in the fix.", plots.sky(), half=True)
+    page.figure("Ground track", "From the first fix, coloured by state.", plots.ground_track(), half=True)
+    page.figure(
+        "Position and clock",
+        "The clock is shown less its drift over the first fixes.",
+        plots.position_and_clock(),
+    )
+    if residuals := plots.by_satellite("range_residual_m", "m"):
+        page.figure("Range residuals", "Measured less predicted pseudorange, after the fix.", residuals)

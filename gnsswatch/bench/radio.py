@@ -8,7 +8,7 @@ from gnsswatch.bench.scenario import FrontEnd
 from gnsswatch.core.arrays import Floats32, RawSamples
 from gnsswatch.core.filters import low_pass
 from gnsswatch.core.jit import kernel, vector_step
-from gnsswatch.core.phasors import mix
+from gnsswatch.core.phasors import RUN_SAMPLES, mix
 
 _FILTER_RUN = 1024
 _AGC_WEIGHT = 0.5  # an epoch
@@ -80,7 +80,7 @@ class Radio:
 
 @kernel
 def _shift(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float) -> None:
-    mix(i, q, first_cycles, cycles_per_sample)
+    mix(i, q, first_cycles, cycles_per_sample, np.empty((2, RUN_SAMPLES), np.float32))
 
 
 @vector_step

@@ -11,9 +11,8 @@ from gnsswatch.core.arrays import Floats, Floats32, Integers
 from gnsswatch.core.codes import ca_chips, phase_table, table_phases
 from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, PERIODS_PER_BIT, PRN_COUNT
 from gnsswatch.core.jit import kernel, vector_step
-from gnsswatch.core.phasors import fill_phasors, phasor
+from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor
 
-_RUN_SAMPLES = 512
 _WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
 _STEPS_PER_CHIP = 64
 _NOISE_BITS = 16
@@ -26,27 +25,29 @@ class Waveforms:
         self.period_samples = rate_hz * CODE_PERIOD_S
         self._samples_per_chip = rate_hz / CHIP_RATE_HZ
         self._lines = int(bandwidth_hz / 2 * CODE_PERIOD_S)
-        columns = math.ceil(self.period_samples) + _RUN_SAMPLES + 1
+        columns = math.ceil(self.period_samples) + RUN_SAMPLES + 1
         self.tables = np.zeros((PRN_COUNT, table_phases(self._samples_per_chip), columns), np.int8)
         self._made: set[int] = set()
 
     def prepare(self, prns: Integers) -> None:
         for prn in set(prns.tolist()) - self._made:
             table = self.tables[prn - 1]
-            waveform = functools.partial(self._filtered, prn)
+            waveform = functools.partial(_interpolate, self._filtered(prn))
             table[:] = np.rint(
                 _WAVEFORM_PEAK * phase_table(waveform, self._samples_per_chip, len(table), 0, table.shape[1])
             )
             self._made.add(prn)
 
-    def _filtered(self, prn: int, position_chips: Floats) -> Floats:
-        steps = CODE_CHIPS * _STEPS_PER_CHIP
+    def _filtered(self, prn: int) -> Floats:
         spectrum = np.fft.rfft(np.repeat(ca_chips(prn), _STEPS_PER_CHIP))
-        fine = np.fft.irfft(spectrum[: self._lines], steps)
-        position = position_chips * _STEPS_PER_CHIP - 0.5
-        below = np.floor(position).astype(np.int64)
-        low, high = fine.take(below, mode="wrap"), fine.take(below + 1, mode="wrap")
-        return np.asarray(low + (high - low) * (position - below))
+        return np.fft.irfft(spectrum[: self._lines], CODE_CHIPS * _STEPS_PER_CHIP)
+
+
+def _interpolate(fine: Floats, position_chips: Floats) -> Floats:
+    position = position_chips * _STEPS_PER_CHIP - 0.5
+    below = np.floor(position).astype(np.int64)
+    low, high = fine.take(below, mode="wrap"), fine.take(below + 1, mode="wrap")
+    return np.asarray(low + (high - low) * (position - below))
 
 
 @functools.cache
@@ -95,16 +96,16 @@ def add_signals(
 ) -> None:
     """Add the stretch of every signal that runs from this knot to the next. See `Signals`."""
     count, phases = i.size, tables.shape[1]
-    phasors = np.empty((prns.size, 2, _RUN_SAMPLES), np.float32)
+    phasors = np.empty((prns.size, 2, RUN_SAMPLES), np.float32)
     turns, advances = np.empty(prns.size, np.complex128), np.empty(prns.size, np.complex128)
     for signal in range(prns.size):
         cycles_per_sample = (cycles[signal, knot + 1] - cycles[signal, knot]) / count
         fill_phasors(phasors[signal, 0], phasors[signal, 1], cycles_per_sample)
         turns[signal] = phasor(cycles[signal, knot]) * (1 / _WAVEFORM_PEAK)
-        advances[signal] = phasor(cycles_per_sample * _RUN_SAMPLES)
+        advances[signal] = phasor(cycles_per_sample * RUN_SAMPLES)
 
-    for start in range(0, count, _RUN_SAMPLES):
-        run_i, run_q = i[start : start + _RUN_SAMPLES], q[start : start + _RUN_SAMPLES]
+    for start in range(0, count, RUN_SAMPLES):
+        run_i, run_q = i[start : start + RUN_SAMPLES], q[start : start + RUN_SAMPLES]
         for signal in range(prns.size):
             level = (
                 amplitude[signal, knot]

@@ -32,9 +32,12 @@ def ca_bits(prn: int) -> NDArray[np.uint8]:
     return _shift_register((3, 10)) ^ g2
 
 
+@functools.cache
 def ca_chips(prn: int) -> Floats:
     """The same as +1 and -1."""
-    return 1.0 - 2.0 * ca_bits(prn)
+    chips = 1.0 - 2.0 * ca_bits(prn)
+    chips.flags.writeable = False
+    return chips
 
 
 def mean_chip(prn: int, centre_chips: Floats, width_chips: float) -> Floats:
@@ -60,5 +63,5 @@ def phase_table(
 
     Returns (phases, count). Element [p, n] lies `first_sample + n + p / phases` samples into the code.
     """
-    position_samples = first_sample + np.arange(count) + np.arange(phases)[:, None] / phases
-    return waveform(position_samples / samples_per_chip)
+    whole_samples = first_sample + np.arange(count)
+    return np.stack([waveform((whole_samples + phase / phases) / samples_per_chip) for phase in range(phases)])

@@ -17,6 +17,8 @@ _PACKAGE_PARENT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (gnsswatch\.\w+\.\w+) import", re.MULTILINE)
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+# Steps keep no reference counts, which would cost an atomic operation for every slice.
+_STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -43,13 +45,13 @@ def kernel(function: _F) -> _F:
 
 
 def step(function: _F) -> _F:
-    """Compile a function that kernels call."""
-    return cast(_F, numba.njit(error_model="numpy", fastmath=False)(function))
+    """Compile a function that kernels call. It cannot allocate."""
+    return cast(_F, numba.njit(fastmath=False, **_STEP_OPTIONS)(function))
 
 
 def vector_step(function: _F) -> _F:
-    """Compile a loop over samples that kernels call, free to reorder its arithmetic."""
-    return cast(_F, numba.njit(error_model="numpy", fastmath=_REORDER)(function))
+    """A `step` that loops over samples, and is free to reorder its arithmetic."""
+    return cast(_F, numba.njit(fastmath=_REORDER, **_STEP_OPTIONS)(function))
 
 
 def inlined(function: _F) -> _F:

@@ -7,7 +7,7 @@ import numpy as np
 from gnsswatch.core.arrays import Floats32
 from gnsswatch.core.jit import step, vector_step
 
-RUN_SAMPLES = 256
+RUN_SAMPLES = 512
 """A phasor table covers this many samples, and is turned as a whole from one run to the next."""
 
 
@@ -47,10 +47,12 @@ def _mix_run(i: Floats32, q: Floats32, cos: Floats32, sin: Floats32, turn: compl
 
 
 @step
-def mix(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float) -> None:
-    """Multiply sample n, in place, by exp(2 pi j (first_cycles + n cycles_per_sample))."""
-    table = np.empty((2, RUN_SAMPLES), np.float32)
-    cos, sin = table[0], table[1]
+def mix(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float, room: Floats32) -> None:
+    """Multiply sample n, in place, by exp(2 pi j (first_cycles + n cycles_per_sample)).
+
+    `room` is for the table: two rows of at least `RUN_SAMPLES`.
+    """
+    cos, sin = room[0][:RUN_SAMPLES], room[1][:RUN_SAMPLES]
     fill_phasors(cos, sin, cycles_per_sample)
     turn, advance = phasor(first_cycles), phasor(cycles_per_sample * RUN_SAMPLES)
     for start in range(0, i.size, RUN_SAMPLES):

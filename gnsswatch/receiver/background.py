@@ -16,7 +16,7 @@ from gnsswatch.receiver.search import DEEP, QUICK, Depth, Window
 from gnsswatch.receiver.tracker import Tracker
 
 # Searches run once a second. These say how often each kind gets its turn.
-_RISEN_EVERY_S = 2
+_DEEP_EVERY_S = 3
 _SWEEP_EVERY_S = 2
 _FULL_SKY_EVERY_S = 10
 _LOST_FOR_S = 60
@@ -40,7 +40,7 @@ class BackgroundSearch:
         self._home = COLD_WINDOWS[0]
         self._cold_plan = self._endless_cold_plan()
         self._last_seen: dict[int, _Lost] = {}
-        self._next_absent = itertools.cycle(ALL_PRNS)
+        self._next_absent = {QUICK: itertools.cycle(ALL_PRNS), DEEP: itertools.cycle(ALL_PRNS[::-1])}
         self._next_tracked = itertools.cycle(ALL_PRNS)
         self._full_sky_at_s = 0
         self._swept_at_s = -_SWEEP_EVERY_S
@@ -91,9 +91,10 @@ class BackgroundSearch:
                 )
                 found += self._acquirer.find(samples, window, DEEP, [prn], signals)
         absent -= {signal.prn for signal in found}
-        if absent and self._second % _RISEN_EVERY_S == 0:
-            prn = next(prn for prn in self._next_absent if prn in absent)
-            found += self._acquirer.find(samples, self._home, DEEP, [prn], signals)
+        if absent:
+            depth = DEEP if self._second % _DEEP_EVERY_S == 0 else QUICK
+            prn = next(prn for prn in self._next_absent[depth] if prn in absent)
+            found += self._acquirer.find(samples, self._home, depth, [prn], signals)
         return found
 
     def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> None:

@@ -13,6 +13,9 @@ from gnsswatch.core.jit import kernel, vector_step
 SILENCE_POWER = 1e-24
 """Stands in for the noise of samples that are all zero, so that ratios stay finite."""
 
+_NOISE_RUN = 512
+_NOISE_STRIDE = 1861  # a prime, so that no pulse train stays between the runs
+
 
 class Baseband(NamedTuple):
     """The samples from `begin` to `end` of a buffer. All positions count from the buffer's start."""
@@ -63,12 +66,14 @@ def _dot(i: Floats32, q: Floats32, other_i: Floats32, other_q: Floats32) -> floa
 def tap_noise_power(i: Floats32, q: Floats32, weights: Floats) -> float:
     """The power that a tap with no signal collects in one code period, averaged over all codes.
 
-    It follows from the samples' own autocorrelation, so it holds for any front-end filter, and one
-    epoch gives it to 0.03 dB.
+    It follows from the samples' own autocorrelation, so it holds for any front-end filter. About a
+    quarter of one epoch's samples give it to 0.05 dB.
     """
-    total = 0.0
-    for start in range(0, i.size, 2048):  # short enough to stay in the first cache over the lags
+    total, count = 0.0, 0
+    for start in range(0, i.size - weights.size, _NOISE_STRIDE):
+        length = min(_NOISE_RUN, i.size - weights.size - start)
         for lag in range(weights.size):
-            later = slice(start + lag, start + lag + 2048)
+            later = slice(start + lag, start + lag + length)
             total += weights[lag] * _dot(i[start:], q[start:], i[later], q[later])
-    return max(total / i.size, SILENCE_POWER)
+        count += length
+    return max(total / count, SILENCE_POWER)

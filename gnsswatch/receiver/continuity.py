@@ -37,6 +37,7 @@ _WATCH = np.dtype(
         ("signs_seen", "u1", (3,)),
         ("deaf_until_s", "f8", (3,)),
         ("code_error_chips", "f8", (PRN_COUNT,)),
+        ("phase_error_cycles", "f8", (PRN_COUNT,)),
     ],
     align=True,
 )
@@ -52,8 +53,11 @@ def _cast_votes(watch: Record, row: Record, votes: Floats) -> None:
     errors_chips[slot] += 0.5 * (0.75 * (row.LC - row.EC) / (row.LC + row.EC) - errors_chips[slot])
     if abs(errors_chips[slot]) > max(_MIN_SHIFT_CHIPS, 0.6 / math.sqrt(expected_snr)):
         votes[_CODE_STEP] += math.copysign(1.0, errors_chips[slot])
-    if row.phase_error_cycles > 0.04 + 0.8 / math.sqrt(expected_snr):
-        votes[_PHASE_JUMP] += 1
+    if not math.isnan(row.phase_error_cycles):
+        # A phase that is always restless, as under a beating spoofer, has not jumped.
+        usual_cycles = watch.phase_error_cycles[slot]
+        votes[_PHASE_JUMP] += row.phase_error_cycles > 0.04 + max(0.8 / math.sqrt(expected_snr), 3 * usual_cycles)
+        watch.phase_error_cycles[slot] += 0.1 * (row.phase_error_cycles - usual_cycles)
 
 
 @kernel
@@ -66,7 +70,7 @@ def _watch_epochs(watches: Records, rows: Records, band: Records) -> None:
         for column in range(rows.shape[1]):
             row = rows[epoch, column]
             if row.PRN and row.lock_epochs == 0:
-                watch.code_error_chips[row.PRN - 1] = 0.0
+                watch.code_error_chips[row.PRN - 1] = watch.phase_error_cycles[row.PRN - 1] = 0.0
             elif row.PRN and row.locked and row.CN0 > _MIN_WITNESS_CN0_DBHZ:
                 witnesses += 1
                 _cast_votes(watch, row, votes)

@@ -71,6 +71,22 @@ def _add_turned(i: Floats32, q: Floats32, turn: complex, sum_i: Floats32, sum_q:
 
 
 @vector_step
+def _add_three_turned(
+    i: Floats32, q: Floats32, turn: complex, advance: complex, sum_i: Floats32, sum_q: Floats32
+) -> None:
+    """Three periods in one pass over the sums: the memory sets the pace here, not the arithmetic."""
+    turn2, turn3 = turn * advance, turn * advance * advance
+    cos1, cos2, cos3 = np.float32(turn.real), np.float32(turn2.real), np.float32(turn3.real)
+    sin1, sin2, sin3 = np.float32(turn.imag), np.float32(turn2.imag), np.float32(turn3.imag)
+    i2, q2, i3, q3 = i[sum_i.size :], q[sum_i.size :], i[2 * sum_i.size :], q[2 * sum_i.size :]
+    for n in range(sum_i.size):
+        real = i[n] * cos1 - q[n] * sin1 + i2[n] * cos2 - q2[n] * sin2 + i3[n] * cos3 - q3[n] * sin3
+        imag = i[n] * sin1 + q[n] * cos1 + i2[n] * sin2 + q2[n] * cos2 + i3[n] * sin3 + q3[n] * cos3
+        sum_i[n] += real
+        sum_q[n] += imag
+
+
+@vector_step
 def _three_taps(
     i: Floats32, q: Floats32, first: NDArray[np.int8], second: NDArray[np.int8], third: NDArray[np.int8]
 ) -> tuple[complex, complex, complex]:
@@ -88,14 +104,44 @@ def _three_taps(
 
 
 @step
-def _tap_replica(replica: Replica, into_code_samples: float, tap: int) -> NDArray[np.int8]:
+def _tap_place(replica: Replica, into_code_samples: float, tap: int) -> tuple[int, int]:
+    """The column and the row at which a tap's replica begins."""
     delay_samples = TAP_OFFSETS_CHIPS[tap] * replica.period_samples / CODE_CHIPS
     phases = replica.table.shape[0]
-    column, row = divmod(round((into_code_samples - delay_samples + _MARGIN_SAMPLES) * phases), phases)
-    return replica.table[row][column:]  # type: ignore[no-any-return]
+    return divmod(round((into_code_samples - delay_samples + _MARGIN_SAMPLES) * phases), phases)
 
 
-@kernel
+@step
+def _add_taps(i: Floats32, q: Floats32, replica: Replica, into_code_samples: float, taps: Complexes) -> None:
+    table = replica.table
+    for tap in range(0, TAP_COUNT, 3):
+        column1, row1 = _tap_place(replica, into_code_samples, tap)
+        column2, row2 = _tap_place(replica, into_code_samples, tap + 1)
+        column3, row3 = _tap_place(replica, into_code_samples, tap + 2)
+        one, two, three = _three_taps(i, q, table[row1][column1:], table[row2][column2:], table[row3][column3:])
+        taps[tap] += one
+        taps[tap + 1] += two
+        taps[tap + 2] += three
+
+
+@step
+def _sum_periods(
+    i: Floats32, q: Floats32, count: int, turn: complex, advance: complex, sum_i: Floats32, sum_q: Floats32
+) -> None:
+    """Period n is turned by `turn * advance ** n`."""
+    turn_into(i, q, turn, sum_i, sum_q)
+    done = 1
+    while done < count:
+        later_i, later_q = i[done * sum_i.size :], q[done * sum_i.size :]
+        if count - done >= 3:
+            _add_three_turned(later_i, later_q, turn * advance, advance, sum_i, sum_q)
+            done, turn = done + 3, turn * advance * advance * advance
+        else:
+            _add_turned(later_i, later_q, turn * advance, sum_i, sum_q)
+            done, turn = done + 1, turn * advance
+
+
+@step
 def correlate(
     samples: Baseband,
     replica: Replica,
@@ -118,33 +164,19 @@ def correlate(
     per_sum = int(min(periods, 1 + smear_samples / (abs(slip_samples) + 1e-9)))
     cycles_per_sample = doppler_hz / samples.rate_hz
     sum_i, sum_q = scratch[0][:length], scratch[1][:length]
-    advance = phasor(-cycles_per_sample * length)
+    scale, advance = complex(1 / (periods * length * _REPLICA_PEAK)), phasor(-cycles_per_sample * length)
     taps[:] = 0
     for done in range(0, periods, per_sum):
         count = min(per_sum, periods - done)
         begins_sample = start_sample + done * period_samples
         first = math.ceil(begins_sample)
-        turn = complex(1 / (periods * length * _REPLICA_PEAK))
-        turn_into(samples.i[first:], samples.q[first:], turn, sum_i, sum_q)
-        for later in range(first + length, first + count * length, length):
-            turn *= advance
-            _add_turned(samples.i[later:], samples.q[later:], turn, sum_i, sum_q)
-        mix(sum_i, sum_q, -start_cycles - (first - start_sample) * cycles_per_sample, -cycles_per_sample)
+        _sum_periods(samples.i[first:], samples.q[first:], count, scale, advance, sum_i, sum_q)
+        first_cycles = start_cycles + (first - start_sample) * cycles_per_sample
+        mix(sum_i, sum_q, -first_cycles, -cycles_per_sample, scratch[2:])
 
         # Line the replica up with the middle of the middle period.
-        into_code = first - begins_sample - (count - 1) / 2 * slip_samples
-        into_code += (replica.period_samples - period_samples) / 2
-        for tap in range(0, TAP_COUNT, 3):
-            one, two, three = _three_taps(
-                sum_i,
-                sum_q,
-                _tap_replica(replica, into_code, tap),
-                _tap_replica(replica, into_code, tap + 1),
-                _tap_replica(replica, into_code, tap + 2),
-            )
-            taps[tap] += one
-            taps[tap + 1] += two
-            taps[tap + 2] += three
+        into_code_samples = first - begins_sample - (count - 1) / 2 * slip_samples
+        _add_taps(sum_i, sum_q, replica, into_code_samples + (replica.period_samples - period_samples) / 2, taps)
 
 
 @inlined
@@ -154,11 +186,11 @@ def periods_that_fit(start_sample: float, period_samples: float, end_sample: flo
 
 
 def new_scratch(rate_hz: float) -> Floats32:
-    """Two rows, each on a cache line of its own so that vector stores never straddle one."""
+    """Four rows, each on a cache line of its own so that vector stores never straddle one."""
     columns = (int(rate_hz * CODE_PERIOD_S * 1.001) // 16 + 1) * 16
-    room = np.empty(2 * columns + 16, np.float32)
+    room = np.empty(4 * columns + 16, np.float32)
     skip = -room.ctypes.data % 64 // 4
-    return room[skip : skip + 2 * columns].reshape(2, columns)
+    return room[skip : skip + 4 * columns].reshape(4, columns)
 
 
 @kernel

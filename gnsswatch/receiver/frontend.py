@@ -9,13 +9,12 @@ from gnsswatch.core.arrays import Floats, Floats32, Integers, RawSamples, Record
 from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.filters import low_pass
 from gnsswatch.core.jit import kernel, step, vector_step
-from gnsswatch.core.phasors import mix
+from gnsswatch.core.phasors import RUN_SAMPLES, mix
 from gnsswatch.core.samples import Datatype, SampleFormat
 from gnsswatch.receiver.baseband import SILENCE_POWER, noise_weights, tap_noise_power
 
 _MIN_DECIMATED_RATE_HZ = 4e6
 _TAPS_PER_PHASE = 6
-_DECIMATION_RUN = 512
 
 _STATE = np.dtype([("scale", "f8"), ("mixer_cycles", "f8")])
 
@@ -164,9 +163,13 @@ def _unpack(
         row.band_power_db = 10 * math.log10(power / state.scale**2)
         row.kurtosis = power_squared / power**2 * (1.5 if settings.components == 2 else 1.0)
     row.clipped_fraction = _clipped_fraction(raw, settings.lowest, settings.highest)
-    if settings.mixer_cycles_per_sample:
-        mix(i, q, state.mixer_cycles, settings.mixer_cycles_per_sample)
-        state.mixer_cycles = (state.mixer_cycles + settings.mixer_cycles_per_sample * i.size) % 1
+
+
+@step
+def _remove_if(i: Floats32, q: Floats32, cycles_per_sample: float, state: Record, room: Floats32) -> None:
+    if cycles_per_sample:
+        mix(i, q, state.mixer_cycles, cycles_per_sample, room)
+        state.mixer_cycles = (state.mixer_cycles + cycles_per_sample * i.size) % 1
 
 
 @vector_step
@@ -182,13 +185,12 @@ def _add_branch(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, o
 
 
 @step
-def _decimate(wide: Floats32, taps: Floats32, factor: int, out: Floats32) -> None:
+def _decimate(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, out: Floats32) -> None:
     """`wide` opens with the samples kept from the epoch before, and is left so for the next one."""
-    branch = np.empty(_DECIMATION_RUN + _TAPS_PER_PHASE, np.float32)
     out[:] = 0
-    for start in range(0, out.size, _DECIMATION_RUN):
+    for start in range(0, out.size, RUN_SAMPLES):
         for phase in range(factor):
-            run = out[start : start + _DECIMATION_RUN]
+            run = out[start : start + RUN_SAMPLES]
             _add_branch(wide[start * factor + phase :], taps[phase:], factor, branch, run)
     for n in range(taps.size - factor):
         wide[n] = wide[out.size * factor + n]
@@ -210,6 +212,7 @@ def _convert(
 ) -> None:
     factor, state = settings.decimation, states[0]
     stride = factor * settings.components
+    room = np.empty((2, RUN_SAMPLES + _TAPS_PER_PHASE), np.float32)
     for epoch in range(band.size):
         begin, end = bounds[epoch], bounds[epoch + 1]
         i, q = all_i[begin:end], all_q[begin:end]
@@ -217,9 +220,10 @@ def _convert(
         into_i, into_q = (wide[0][fresh], wide[1][fresh]) if factor > 1 else (i, q)
         components = raw[(begin - bounds[0]) * stride : (end - bounds[0]) * stride]
         _unpack(components, settings, state, into_i, into_q, band[epoch])
+        _remove_if(into_i, into_q, settings.mixer_cycles_per_sample, state, room)
         if factor > 1:
-            _decimate(wide[0], taps, factor, i)
-            _decimate(wide[1], taps, factor, q)
+            _decimate(wide[0], taps, factor, room[0], i)
+            _decimate(wide[1], taps, factor, room[0], q)
         noise_power[epoch] = tap_noise_power(i, q, weights)
         if noise_power[epoch] > SILENCE_POWER:
             band[epoch].noise_floor_db = 10 * math.log10(noise_power[epoch] / state.scale**2)

@@ -10,7 +10,7 @@ from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
 from gnsswatch.core.codes import mean_chip
 from gnsswatch.core.constants import CODE_CHIPS, CODE_PERIOD_S
 from gnsswatch.core.jit import kernel, step, vector_step
-from gnsswatch.core.phasors import mix
+from gnsswatch.core.phasors import RUN_SAMPLES, mix
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.correlator import code_period_samples
 
@@ -133,7 +133,7 @@ def _resample(
     i: Floats32, q: Floats32, cycles_per_sample: float, samples_per_cell: float, cells: Complexes
 ) -> None:
     """Mix in place, then give each cell the area of the samples under it."""
-    mix(i, q, 0.0, cycles_per_sample)
+    mix(i, q, 0.0, cycles_per_sample, np.empty((2, RUN_SAMPLES), np.float32))
     sample, whole, before = 0, 0j, 0j
     for cell in range(cells.size):
         edge = (cell + 0.5) * samples_per_cell + 0.5

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from gnsswatch.core.arrays import Floats, Floats32
+from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
+from gnsswatch.core.jit import kernel
 from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
 
 _SEGMENTS = 64
-_WINDOW = np.hanning(SPECTRUM_BINS + 1)[:-1].astype(np.float32)
+# The alternating sign moves L1 to the middle bin.
+_WINDOW = (np.hanning(SPECTRUM_BINS + 1)[:-1] * (-1) ** np.arange(SPECTRUM_BINS)).astype(np.float32)
 # Uneven steps, so that a periodic pulse cannot fall between all the segments.
 _SEGMENT_PLACES = np.sort(np.arange(_SEGMENTS) * (5**0.5 - 1) / 2 % 1)
 
@@ -22,8 +24,17 @@ def spectrum_db(samples: Baseband, scale: float) -> Floats32:
     starts = samples.begin + (_SEGMENT_PLACES * (samples.end - samples.begin - SPECTRUM_BINS)).astype(
         np.int64
     )
-    index = starts[:, None] + np.arange(SPECTRUM_BINS)
-    spectra = np.fft.fft((samples.i.take(index) + 1j * samples.q.take(index)) * _WINDOW)
-    power = np.fft.fftshift((spectra.real**2 + spectra.imag**2).mean(axis=0)) + SILENCE_POWER
+    segments = np.empty((_SEGMENTS, SPECTRUM_BINS), np.complex64)
+    _windowed(samples.i, samples.q, starts, _WINDOW, segments)
+    squares = np.square(np.fft.fft(segments, norm="forward").view(np.float32)).sum(axis=0)
+    power = (squares[::2] + squares[1::2]) * (SPECTRUM_BINS**2 / _SEGMENTS) + SILENCE_POWER
     unit_db = 10 * np.log10(samples.rate_hz * float(_WINDOW @ _WINDOW) * scale**2) if scale else np.nan
     return np.asarray(10 * np.log10(power) - unit_db, np.float32)
+
+
+@kernel
+def _windowed(i: Floats32, q: Floats32, starts: Integers, window: Floats32, segments: Complexes) -> None:
+    for segment in range(starts.size):
+        later_i, later_q = i[starts[segment] :], q[starts[segment] :]
+        for n in range(window.size):
+            segments[segment, n] = complex(later_i[n] * window[n], later_q[n] * window[n])

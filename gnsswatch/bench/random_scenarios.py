@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class _Dice:
             ),
             "motion": self._motion(),
             "sky": Sky(
-                strongest_cn0_dbhz=self._between(42, 53),
+                strongest_cn0_dbhz=self._between(42, 55),
                 horizon_loss_db=self._between(4, 13),
                 mask_deg=self._one_of(0, 0, 5, 5, 10, 15),
             ),
@@ -89,7 +89,7 @@ class _Dice:
             gain_steps=self._gain_steps() if has_faults else (),
             gaps=self._gaps(setting["front_end"].sample_rate_hz) if has_faults else (),
             attack=self._attack(prns) if family in SPOOFING_FAMILIES else None,
-            jammer=self._jammer(),
+            jammer=self._jammer(setting["front_end"]),
         )
 
     def _motion(self) -> Motion:
@@ -181,11 +181,16 @@ class _Dice:
             Gap(at_s=self._between(1, 38), samples=self._one_of(*sizes)) for _ in range(self._one_of(1, 2, 3))
         )
 
-    def _jammer(self) -> Jammer | None:
+    def _jammer(self, front_end: FrontEnd) -> Jammer | None:
+        # Noise behind an AGC or a single bit cannot be told from blockage, and counts as that.
+        hides_noise = front_end.agc or front_end.bits == 1
+        kind: Literal["noise", "tone"] = self._one_of("noise", "tone")
         if self._family == "jamming":
-            over_noise_db = self._between(10, 30)
+            kind, over_noise_db = "tone" if hides_noise else kind, self._between(10, 30)
+        elif self._family == "blockage" and hides_noise and self._chance(0.2):
+            kind, over_noise_db = "noise", self._between(0, 20)
         elif self._family == "front-end faults" and self._chance(0.5):  # a spur, or a little noise
-            over_noise_db = self._between(-20, -3)
+            over_noise_db = self._between(-20, -6)
         else:
             return None
         start_s = self._between(5, 25)
@@ -193,7 +198,7 @@ class _Dice:
             start_s=start_s,
             end_s=start_s + self._between(8, 30),
             ramp_s=self._one_of(0.0, self._between(0, 3)),
-            kind=self._one_of("noise", "tone"),
+            kind=kind,
             over_noise_db=over_noise_db,
             offset_hz=self._signed(0, 4e5),
         )

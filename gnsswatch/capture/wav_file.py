@@ -27,6 +27,11 @@ def wav_container(path: Path) -> Container:
         info = soundfile.info(path)
     except soundfile.LibsndfileError as error:
         raise InputError(f"it is not a readable WAV file ({error.error_string.rstrip('.')}).") from None
+    if info.frames == 0 and path.stat().st_size > _HEADER_BYTES:
+        raise InputError(
+            "its header counts no samples, as when a recorder is killed. "
+            "Pipe it in as raw samples: gnsswatch replay - --format ... --rate ... < FILE."
+        )
     if info.channels > 2:
         raise InputError(f"it has {info.channels} channels, where IQ has two.")
 

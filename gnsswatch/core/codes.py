@@ -64,4 +64,6 @@ def phase_table(
     Returns (phases, count). Element [p, n] lies `first_sample + n + p / phases` samples into the code.
     """
     whole_samples = first_sample + np.arange(count)
-    return np.stack([waveform((whole_samples + phase / phases) / samples_per_chip) for phase in range(phases)])
+    return np.stack(
+        [waveform((whole_samples + phase / phases) / samples_per_chip) for phase in range(phases)]
+    )

@@ -1,6 +1,7 @@
 """The opening of a recording: its satellites, or why it shows none."""
 
 import dataclasses
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
@@ -12,12 +13,12 @@ from gnsswatch.core.samples import IqSource
 from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.one_shot import OPENING_S, Satellite, find_satellites
 
+_ON_FREQUENCY_HZ = 10_000.0
+
 
 def inversion_error(source: IqSource) -> InputError:
     advice = "Leave out --invert." if source.sample_format.inverted else "Add --invert."
-    return InputError(
-        f"{source.name}: its spectrum is inverted (codes drift against their Doppler). {advice}"
-    )
+    return InputError(f"{source.name}: its spectrum is inverted. {advice}")
 
 
 class Opening:
@@ -40,26 +41,38 @@ class Opening:
 
     def satellites(self) -> list[Satellite]:
         try:
-            return find_satellites(np.concatenate(self._blocks), self._source.sample_format)
+            satellites = find_satellites(np.concatenate(self._blocks), self._source.sample_format)
         except InvertedSpectrumError:
             raise inversion_error(self._source) from None
         except InputError as error:
             raise InputError(f"{self._source.name}: {error}") from None
+        self.check_mirror([s.doppler_hz for s in satellites], [s.cn0_dbhz for s in satellites])
+        return satellites
+
+    def check_mirror(self, dopplers_hz: Sequence[float], cn0s_dbhz: Sequence[float]) -> None:
+        """Given what was found, raise `InputError` if the sky really lies on the other side of the centre.
+
+        A wrong side shows nothing, or a faint image of the sky one chip rate away from it.
+        """
+        sample_format = self._source.sample_format
+        if not sample_format.if_hz or sample_format.datatype.components == 1:
+            return
+        if any(abs(doppler_hz) < _ON_FREQUENCY_HZ for doppler_hz in dopplers_hz):
+            return
+        mirrored = dataclasses.replace(sample_format, inverted=not sample_format.inverted)
+        try:
+            found = find_satellites(np.concatenate(self._blocks), mirrored, wide=False)
+        except InvertedSpectrumError:
+            advice = f"Try --if {-sample_format.if_hz:.10g}."
+            raise InputError(
+                f"{self._source.name}: L1 lies on the other side of the centre. {advice}"
+            ) from None
+        if max((s.cn0_dbhz for s in found), default=0) > max(cn0s_dbhz, default=0) + 3:
+            raise inversion_error(self._source)
 
     def explain_silence(self) -> str:
-        """Call when it showed no satellite. Raises `InputError` if they lie on the other side of the centre."""
-        sample_format, raw = self._source.sample_format, np.concatenate(self._blocks)
-        if sample_format.if_hz and sample_format.datatype.components == 2:
-            try:
-                if find_satellites(
-                    raw, dataclasses.replace(sample_format, inverted=not sample_format.inverted), wide=False
-                ):
-                    raise inversion_error(self._source)
-            except InvertedSpectrumError:
-                raise InputError(
-                    f"{self._source.name}: L1 lies on the other side of the centre. Try --if {-sample_format.if_hz:.10g}."
-                ) from None
-        return f"No satellite was found. {likely_cause_of_silence(raw, sample_format)}"
+        cause = likely_cause_of_silence(np.concatenate(self._blocks), self._source.sample_format)
+        return f"No satellite was found. {cause}"
 
 
 def read_opening(source: IqSource) -> Opening:

@@ -90,11 +90,10 @@ class BackgroundSearch:
                     code_drift_chips_s=self._home.code_drift_chips_s
                 )
                 found += self._acquirer.find(samples, window, DEEP, [prn], signals)
-        absent -= {signal.prn for signal in found}
-        if absent:
-            depth = DEEP if self._second % _DEEP_EVERY_S == 0 else QUICK
-            prn = next(prn for prn in self._next_absent[depth] if prn in absent)
-            found += self._acquirer.find(samples, self._home, depth, [prn], signals)
+        for depth in (QUICK, DEEP) if self._second % _DEEP_EVERY_S == 0 else (QUICK,):
+            if absent := absent - {signal.prn for signal in found}:
+                prn = next(prn for prn in self._next_absent[depth] if prn in absent)
+                found += self._acquirer.find(samples, self._home, depth, [prn], signals)
         return found
 
     def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> None:

@@ -26,6 +26,7 @@ from gnsswatch.receiver.tracker import Tracker, channel_signal
 _COLLAPSE, _CODE_STEP, _PHASE_JUMP = range(3)
 _MIN_WITNESSES = 3
 _MIN_WITNESS_CN0_DBHZ = 34.0
+_STRONG_CN0_DBHZ = 36.0
 _MIN_SHIFT_CHIPS = 0.025
 _LEVEL_CHANGE_DB = (-6.5, 2.0)  # a further loss in the epoch that is searched costs up to 6 dB
 _DEAF_AFTER_FALSE_ALARM_S = 3.0
@@ -56,7 +57,9 @@ def _cast_votes(watch: Record, row: Record, votes: Floats) -> None:
     if not math.isnan(row.phase_error_cycles):
         # A phase that is always restless, as under a beating spoofer, has not jumped.
         usual_cycles = watch.phase_error_cycles[slot]
-        votes[_PHASE_JUMP] += row.phase_error_cycles > 0.04 + max(0.8 / math.sqrt(expected_snr), 3 * usual_cycles)
+        votes[_PHASE_JUMP] += row.phase_error_cycles > 0.04 + max(
+            0.8 / math.sqrt(expected_snr), 3 * usual_cycles
+        )
         watch.phase_error_cycles[slot] += 0.1 * (row.phase_error_cycles - usual_cycles)
 
 
@@ -140,17 +143,23 @@ class Continuity:
             return self._moved_bit_edges(t_s)
         if watch["disturbed_epochs"] < 2:  # the last epoch has to lie wholly after the loss
             return None
-        event = self._recover(samples.last(EPOCH_S), grid, t_s)
+        samples = samples.last(EPOCH_S)
+        before, pairs = self._find_again(samples)
+        event = self._restart(before, pairs, samples, grid) if pairs else None
         if event is None:
             watch["deaf_until_s"][watch["signs_seen"] > 0] = t_s + _DEAF_AFTER_FALSE_ALARM_S
             # A gap of whole milliseconds leaves the codes in place, and shows only in the bit edges.
-            self._tracker.recheck_bit_edges()
+            # Looking for them takes short integrations, which only strong signals can afford.
+            self._tracker.channels["edge_moved_periods"] = 0
+            self._tracker.recheck_bit_edges([new.prn for _, new in pairs if new.cn0_dbhz > _STRONG_CN0_DBHZ])
             self._edges_reported = False
         watch["disturbed_epochs"], watch["signs_seen"] = 0, 0
         self.remember_channels(ticks=2)
         return event
 
-    def _recover(self, samples: Baseband, grid: Records, t_s: float) -> Event | None:
+    def _find_again(self, samples: Baseband) -> tuple[list[Signal], list[tuple[Signal, Signal]]]:
+        """The signals before the disturbance, strongest first, and each one that is still there beside
+        its new self. There are no such pairs unless the sky as a whole is as strong as it was."""
         channels, calm = self._tracker.channels, self._calm[0]
         unbroken = (channels["prn"] > 0) & (channels["lock_id"] == calm["lock_id"]) & (calm["absent_s"] == 0)
         before = sorted(map(channel_signal, calm[unbroken]), key=lambda signal: -signal.level_hz)
@@ -159,34 +168,40 @@ class Continuity:
             for old in before
             for new in self._acquirer.find(samples, window_at(old, 200.0), _ONE_EPOCH, [old.prn], ())
         ]
-        if len(pairs) < max(_MIN_WITNESSES, sum(old.cn0_dbhz > 38 for old in before) / 2):
-            return None
+        if len(pairs) < max(_MIN_WITNESSES, sum(old.cn0_dbhz > _STRONG_CN0_DBHZ + 2 for old in before) / 2):
+            return before, []
         change_db = statistics.median(new.cn0_dbhz - old.cn0_dbhz for old, new in pairs)
-        if not _LEVEL_CHANGE_DB[0] < change_db < _LEVEL_CHANGE_DB[1]:
-            return None
+        return before, pairs if _LEVEL_CHANGE_DB[0] < change_db < _LEVEL_CHANGE_DB[1] else []
+
+    def _restart(
+        self, before: list[Signal], pairs: list[tuple[Signal, Signal]], samples: Baseband, grid: Records
+    ) -> Event | None:
+        """If the codes have moved together, lock afresh where they are now: also those too weak to find."""
         shifts_chips = np.array([new.delay_chips(old, samples.rate_hz) for old, new in pairs])
         line = _common_shift_chips(np.array([old.doppler_hz for old, _ in pairs]), shifts_chips)
         if line is None:
             return None
         offset_chips, chips_per_hz = line
-        moved: dict[int, Signal] = {
+        moved = {
             old.prn: old.delayed(offset_chips + chips_per_hz * old.doppler_hz, samples.rate_hz)
             for old in before
         }
         moved |= {old.prn: replace(new, level_hz=old.level_hz) for old, new in pairs}
-        channels["prn"] = 0
+        self._tracker.channels["prn"] = 0
         self._tracker.start_behind(list(moved.values()), samples, grid)
-        prns = tuple(sorted(old.prn for old, _ in pairs))
-        return Event(t_s=t_s, kind=EventKind.RECEIVER, prns=prns, evidence=self._describe_gap(*line))
+        return Event(
+            t_s=float(grid["t_s"][-1]),
+            kind=EventKind.RECEIVER,
+            prns=tuple(sorted(old.prn for old, _ in pairs)),
+            evidence=f"lost samples: every code jumped together, by {self._describe_gap(*line)}; tracking restarted",
+        )
 
     def _describe_gap(self, offset_chips: float, chips_per_hz: float) -> str:
         gap_s = -chips_per_hz * CYCLES_PER_CHIP
-        if gap_s > 0.05:
-            size = f"about {gap_s:.2f} s"
-        else:
-            part_s = -offset_chips % CODE_CHIPS / CHIP_RATE_HZ
-            size = f"{part_s * 1e6:.2f} us ({part_s * self._raw_rate_hz:.0f} samples), modulo 1 ms"
-        return f"lost samples: every code jumped together, by {size}; tracking restarted"
+        if gap_s > 0.03 or abs(offset_chips) < _MIN_SHIFT_CHIPS:
+            return f"about {gap_s:.2f} s"
+        part_s = -offset_chips % CODE_CHIPS / CHIP_RATE_HZ
+        return f"{part_s * 1e6:.2f} us ({part_s * self._raw_rate_hz:.0f} samples), modulo 1 ms"
 
     def _moved_bit_edges(self, t_s: float) -> Event | None:
         moved_ms = self._tracker.channels["edge_moved_periods"]
@@ -194,6 +209,7 @@ class Continuity:
             return None
         gap_ms = Counter(moved_ms[moved_ms > 0].tolist()).most_common(1)[0][0]
         self._edges_reported = True
+        self._tracker.recheck_bit_edges((np.flatnonzero(moved_ms == 0) + 1).tolist())
         return Event(
             t_s=t_s,
             kind=EventKind.RECEIVER,

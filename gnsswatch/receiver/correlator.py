@@ -118,7 +118,9 @@ def _add_taps(i: Floats32, q: Floats32, replica: Replica, into_code_samples: flo
         column1, row1 = _tap_place(replica, into_code_samples, tap)
         column2, row2 = _tap_place(replica, into_code_samples, tap + 1)
         column3, row3 = _tap_place(replica, into_code_samples, tap + 2)
-        one, two, three = _three_taps(i, q, table[row1][column1:], table[row2][column2:], table[row3][column3:])
+        one, two, three = _three_taps(
+            i, q, table[row1][column1:], table[row2][column2:], table[row3][column3:]
+        )
         taps[tap] += one
         taps[tap + 1] += two
         taps[tap + 2] += three
@@ -176,7 +178,9 @@ def correlate(
 
         # Line the replica up with the middle of the middle period.
         into_code_samples = first - begins_sample - (count - 1) / 2 * slip_samples
-        _add_taps(sum_i, sum_q, replica, into_code_samples + (replica.period_samples - period_samples) / 2, taps)
+        _add_taps(
+            sum_i, sum_q, replica, into_code_samples + (replica.period_samples - period_samples) / 2, taps
+        )
 
 
 @inlined

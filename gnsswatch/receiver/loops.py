@@ -64,7 +64,9 @@ def update_levels(channel: Record, prompt: complex, snr: float, interval_s: floa
 @step
 def steer_phase(channel: Record, error_cycles: float, interval_s: float) -> None:
     """A third-order loop with a Kalman filter's steady gains: wide for strong signals, narrow for weak."""
-    natural_rad_s = min(max(60 * (max(channel.level_hz, 1.0) / 1e4) ** 0.45, 18.0), 60.0)
+    # The quick estimate is capped, but it is the first to know of a sudden fade.
+    level_hz = channel.presence_hz if channel.presence_hz < _PRESENCE_CAP_HZ / 2 else channel.level_hz
+    natural_rad_s = min(max(60 * (max(level_hz, 1.0) / 1e4) ** 0.45, 18.0), 60.0)
     alpha = 1 - math.exp(-2 * natural_rad_s * interval_s)
     beta = 2 * (2 - alpha) - 4 * math.sqrt(1 - alpha)
     gamma = beta**2 / (2 * alpha)

@@ -56,7 +56,7 @@ class Tracker:
         channel["code_drift_chips_s"] = signal.code_drift_chips_s
         channel["doppler_hz"] = signal.doppler_hz
         channel["epoch_cycles"] = signal.doppler_hz * (samples.begin - channel["code_start_sample"]) / rate_hz
-        channel["level_hz"], channel["presence_hz"] = signal.level_hz, min(signal.level_hz, 2000.0)
+        channel["level_hz"], channel["presence_hz"] = signal.level_hz, min(signal.level_hz, 3000.0)
         channel["bit_edge"] = NO_EDGE
         for name in ("tow_at_start_ms", *HELD_FIELDS):
             channel[name] = np.nan
@@ -71,9 +71,9 @@ class Tracker:
         self.run(slots, samples, grid[-round(samples.duration_s / EPOCH_S) :])
         self.channels["lock_epochs"][slots] = 0
 
-    def recheck_bit_edges(self) -> None:
-        for name in ("edge_is_sure", "has_whole_bit", "sign_changes", "edge_moved_periods"):
-            self.channels[name] = 0
+    def recheck_bit_edges(self, prns: list[int]) -> None:
+        for name in ("edge_is_sure", "has_whole_bit", "sign_changes"):
+            self.channels[name][[prn - 1 for prn in prns]] = 0
 
     def run(self, slots: Integers, samples: Baseband, grid: Records) -> Records:
         """Returns observations, shaped (epoch, slot)."""

@@ -1,0 +1,94 @@
+"""Each kernel against the slow, obvious version."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gnsswatch.core.codes import mean_chip
+from gnsswatch.core.filters import low_pass
+from gnsswatch.core.records import BAND, TAP_OFFSETS_CHIPS
+from gnsswatch.core.samples import Datatype, SampleFormat
+from gnsswatch.receiver.baseband import Baseband
+from gnsswatch.receiver.correlator import Replicas, code_period_samples, correlate, new_scratch
+from gnsswatch.receiver.frontend import Frontend
+from gnsswatch.receiver.loops import code_error_chips, frequency_error_hz, phase_error_cycles
+from gnsswatch.receiver.spectrum import spectrum_db, spectrum_offsets_hz
+
+
+def baseband(iq, rate_hz):
+    return Baseband(iq.real.astype(np.float32), iq.imag.astype(np.float32), rate_hz, 0, len(iq))
+
+
+@pytest.mark.parametrize("rate_hz", [2.048e6, 4e6, 2.5001e6, 5.4567e6])
+@pytest.mark.parametrize("periods", [1, 6, 10])
+def test_the_correlator(rate_hz, periods):
+    rng = np.random.default_rng(periods)
+    doppler_hz, start_sample, start_cycles = rng.uniform(-5000, 5000), rng.uniform(5, 500), rng.uniform()
+    period_samples = code_period_samples(rate_hz, doppler_hz, 0.0)
+    elapsed = np.arange(int(rate_hz * 0.012)) - start_sample
+    chips, width_chips = elapsed * 1023 / period_samples, 1.023e6 / rate_hz
+    carrier = np.exp(2j * np.pi * (start_cycles + doppler_hz * elapsed / rate_hz))
+    iq = mean_chip(9, chips - 0.2, width_chips) * carrier * np.exp(0.7j)
+
+    taps = np.empty(9, complex)
+    replica = Replicas(rate_hz).get(9, period_samples)
+    correlate(
+        baseband(iq, rate_hz),
+        replica,
+        start_sample,
+        period_samples,
+        periods,
+        start_cycles,
+        doppler_hz,
+        new_scratch(rate_hz),
+        taps,
+    )
+    inside = (chips >= 0) & (chips < 1023 * periods)
+    expected = [
+        np.mean((iq / carrier * mean_chip(9, chips - tap, width_chips))[inside]) for tap in TAP_OFFSETS_CHIPS
+    ]
+    assert_allclose(taps, expected, atol=0.01)
+
+
+def test_the_front_end_fed_in_unequal_pieces():
+    rate_hz, if_hz = 12e6, 2.1e6
+    raw = np.random.default_rng(0).integers(-128, 128, 2 * 300_000).astype(np.int8)
+    frontend = Frontend(
+        SampleFormat(datatype=Datatype.CI8, sample_rate_hz=rate_hz, if_hz=if_hz, inverted=True)
+    )
+    bounds, band = np.array([0, 31_111, 40_000, 100_000]), np.zeros(3, BAND)
+    i, q = np.empty((2, 100_000), np.float32)
+    frontend.convert(raw[: 6 * 40_000], bounds[:3], i, q, band[:2])
+    frontend.convert(raw[6 * 40_000 :], bounds[2:], i, q, band[2:])
+
+    pieces = [
+        piece - piece.mean() for piece in np.split(raw[::2] - 1j * raw[1::2].astype(float), 3 * bounds[1:-1])
+    ]
+    mixed = np.concatenate(pieces) * np.exp(-2j * np.pi * if_hz / rate_hz * np.arange(300_000))
+    assert_allclose(
+        (i + 1j * q) / frontend.scale, np.convolve(mixed, low_pass(18, 0.3))[2:300_000:3], atol=0.01
+    )
+    assert_allclose(
+        band["band_power_db"], [10 * np.log10(np.mean(abs(piece) ** 2)) for piece in pieces], atol=1e-3
+    )
+    assert_allclose(band["clipped_fraction"], 2 / 256, rtol=0.2)
+    assert_allclose(band["kurtosis"], 2.1, atol=0.02)
+
+
+def test_the_spectrum_places_a_tone_and_holds_the_power():
+    rng = np.random.default_rng(0)
+    iq = rng.normal(size=(400_000, 2)) @ [1, 1j] + np.exp(-2j * np.pi * 0.125 * np.arange(400_000))
+    density_db = spectrum_db(baseband(iq * 3, 2e6), scale=3.0)
+    assert spectrum_offsets_hz(2e6)[density_db.argmax()] == -250e3
+    assert np.mean(10 ** (density_db / 10)) * 2e6 == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("bit", [-1, 1])
+def test_discriminators_in_both_signs(sign, bit):
+    turned = complex(np.exp(2j * np.pi * sign * 0.1))
+    assert phase_error_cycles(bit * turned) == pytest.approx(sign * 0.1)
+    assert frequency_error_hz(1 + 0j, bit * turned, 1e-3, False) == pytest.approx(sign * 100)
+    assert frequency_error_hz(complex(bit), bit * turned**4, 1e-2, True) == pytest.approx(sign * 40)
+    early, prompt, late = (bit * turned * (1 - abs(tap + sign * 0.05)) for tap in (-0.25, 0, 0.25))
+    assert code_error_chips(early, prompt, late, abs(prompt) ** 2) == pytest.approx(sign * 0.05, rel=0.1)

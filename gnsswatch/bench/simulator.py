@@ -1,5 +1,6 @@
 """The simulator as a source of samples. They go to memory or to a file, and nowhere else."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -51,7 +52,7 @@ class Simulator:
                 if bounds[0] >= total_samples:
                     return
                 block = np.empty((bounds[-1] - bounds[0], components), radio.dtype)
-                for epoch, (begin, end) in enumerate(zip(bounds, bounds[1:], strict=False)):
+                for epoch, (begin, end) in enumerate(itertools.pairwise(bounds)):
                     i, q = baseband[:, : end - begin]
                     self._fill(signals, first + epoch, begin, i, q)
                     out = block[begin - bounds[0] : end - bounds[0]].reshape(-1)

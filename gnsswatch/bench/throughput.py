@@ -47,7 +47,7 @@ class Throughput:
 
 
 def measure_throughput(duration_s: float, gnss_sdr: str | None, say: Callable[[str], None]) -> Throughput:
-    """Raises `ToolError` unless each program tracked and fixed: the time of one that did not means nothing."""
+    """Raises `ToolError` unless each program tracked and fixed, without which its time means nothing."""
     peer = shutil.which(gnss_sdr or "gnss-sdr")
     if gnss_sdr and not peer:
         raise InputError(f"--gnss-sdr {gnss_sdr}: there is no such program.")

@@ -70,8 +70,8 @@ class Recording:
             datatype = self.sample_format.datatype
             sample = self.first_sample + done_samples + int(finite.argmin()) // datatype.components
             raise InputError(
-                f"sample {sample} (at {sample / self.sample_format.sample_rate_hz:.3f} s) is NaN or infinite. "
-                f"The file is damaged there, or is not {datatype}."
+                f"sample {sample} (at {sample / self.sample_format.sample_rate_hz:.3f} s) is NaN "
+                f"or infinite. The file is damaged there, or is not {datatype}."
             )
 
 

@@ -28,18 +28,14 @@ def throughput(
     from gnsswatch.store.files import pretty_json, write_whole
 
     result = measure_throughput(duration_s, gnss_sdr, say=lambda line: print(line, flush=True))
-    print(
-        f"\n{'Program':<22}{'CPU s':>8}{'Wall s':>8}{'CPU s per s':>13}{'Peak MB':>9}{'Satellites':>12}{'Fix error m':>13}"
-    )
+    print("\nProgram                  CPU s  Wall s  CPU s per s  Peak MB  Satellites  Fix error m")
     for timing in result.programs:
         print(
             f"{timing.program:<22}{timing.cpu_s:8.2f}{timing.wall_s:8.2f}{timing.cpu_s / duration_s:13.4f}"
             f"{timing.peak_memory_mb:9.0f}{timing.satellites:12d}{timing.horizontal_error_m:13.1f}"
         )
     if result.cpu_ratio is None:
-        print(
-            "GNSS-SDR is not on PATH, so nothing was compared. Install it (apt install gnss-sdr), or give --gnss-sdr."
-        )
+        print("Nothing was compared: GNSS-SDR is not on PATH. Install it, or give --gnss-sdr.")
     else:
         print(f"gnsswatch took 1/{1 / result.cpu_ratio:.1f} of GNSS-SDR's CPU time, on {result.cpu}.")
     if json_path:

@@ -47,7 +47,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    # The matrices here are tiny, and a BLAS pool would spend more time spinning than the receiver does working.
+    # The matrices here are tiny, and a BLAS pool would spin for longer than the receiver works.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make a great many objects that live to the end; collecting among them is wasted time.
     gc.set_threshold(200_000)

@@ -136,7 +136,7 @@ def _spoofing_event(
 def _weigh(
     suspicion: Floats, rows: Records, probabilities: Floats32, is_suspect: Flags, counts: Integers
 ) -> None:
-    """Smooth each satellite's chance of being false. `counts` gets how many are judged, suspect and doubtful."""
+    """Smooth each satellite's chance of being false, and count the judged, suspect and doubtful ones."""
     for epoch in range(rows.shape[0]):
         for column in range(rows.shape[1]):
             row, authentic = rows[epoch, column], probabilities[epoch, column, 0]

@@ -23,4 +23,4 @@ def insert(ordered: Floats, count: int, value: float) -> int:
 
 @step
 def median(ordered: Floats, count: int) -> float:
-    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count >= MIN_VALUES else math.nan  # type: ignore[no-any-return]
+    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count >= MIN_VALUES else math.nan

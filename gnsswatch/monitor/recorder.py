@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gnsswatch.core.constants import EPOCHS_PER_S, PRN_COUNT
+from gnsswatch.core.constants import EPOCHS_PER_S, LIGHT_SPEED_MPS, PRN_COUNT
 from gnsswatch.core.geodesy import Position
 from gnsswatch.core.records import Event, EventKind, Verdict
 from gnsswatch.detector.alarms import MIN_JUDGED_SATELLITES
@@ -33,6 +33,7 @@ class Recorder:
         self._first_events: dict[EventKind, Event] = {}
         self._locked_epochs = np.zeros(PRN_COUNT + 1, np.int64)
         self._position: Position | None = None
+        self._oscillator_ppm: float | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -47,6 +48,7 @@ class Recorder:
         )
         if np.isfinite((last := block.band[-1])["lat_deg"]):
             self._position = Position(float(last["lat_deg"]), float(last["lon_deg"]), float(last["height_m"]))
+            self._oscillator_ppm = round(float(last["clock_drift_mps"]) / LIGHT_SPEED_MPS * 1e6, 3)
         for event in block.events:
             self._first_events.setdefault(event.kind, event)
             writer.write_event(event)
@@ -103,6 +105,7 @@ class Recorder:
             first_alarm_s=min(alarms_s, default=None),
             satellites=satellites,
             position=self._position,
+            oscillator_ppm=self._oscillator_ppm,
             settings=self._settings,
             versions=self._versions,
         )

@@ -15,11 +15,31 @@ _STATUS_NOTES = {
     "interrupted": "This run was stopped before the end of its input.",
 }
 _EVIDENCE = (
-    ("level_change_db", "Amplitude over noise", "dB from baseline", "A spoofer that lines up with the sky changes it on many satellites at once."),
-    ("distortion_sigmas", "Peak distortion", "sigma from baseline", "Multipath distorts a few peaks; a spoofer that pulls the codes away distorts most."),
-    ("code_carrier_walk_m", "Code against carrier", "m", "How far the code has left the carrier in about the last ten seconds."),
-    ("second_peak_delay_us", "Second peaks", "µs after the tracked peak", "Another signal with the same PRN, away from the one being tracked."),
-)  # fmt: skip
+    (
+        "level_change_db",
+        "Amplitude over noise",
+        "dB from baseline",
+        "A spoofer that lines up with the sky changes it on many satellites at once.",
+    ),
+    (
+        "distortion_sigmas",
+        "Peak distortion",
+        "sigma from baseline",
+        "Multipath distorts a few peaks; a spoofer that pulls the codes away distorts most.",
+    ),
+    (
+        "code_carrier_walk_m",
+        "Code against carrier",
+        "m",
+        "How far the code has left the carrier in about the last ten seconds.",
+    ),
+    (
+        "second_peak_delay_us",
+        "Second peaks",
+        "µs after the tracked peak",
+        "Another signal with the same PRN, away from the one being tracked.",
+    ),
+)
 
 
 def write_report(folder: str | os.PathLike[str]) -> Path:
@@ -40,7 +60,7 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
 
 
 def _result_facts(summary: Summary) -> dict[str, str]:
-    place = summary.position
+    place, ppm = summary.position, summary.oscillator_ppm
     return {
         "Span": f"{summary.start_s:g} s to {summary.start_s + summary.duration_s:g} s",
         "Judged": f"{summary.judged_fraction:.0%} of the run after start-up",
@@ -48,12 +68,14 @@ def _result_facts(summary: Summary) -> dict[str, str]:
         "Last fix": f"{place.lat_deg:.6f}°, {place.lon_deg:.6f}°, {place.height_m:.0f} m"
         if place
         else "none",
+        "Oscillator": "not known without a fix" if ppm is None else f"{ppm:+.3f} ppm",
     }
 
 
 def _input_facts(summary: Summary) -> dict[str, str]:
     settings = summary.settings
-    samples = f"{settings['datatype']}, {settings['sample_rate_hz'] / 1e6:g} Msps, IF {settings['if_hz'] / 1e6:g} MHz"
+    rate_msps, if_mhz = settings["sample_rate_hz"] / 1e6, settings["if_hz"] / 1e6
+    samples = f"{settings['datatype']}, {rate_msps:g} Msps, IF {if_mhz:g} MHz"
     return {
         "Source": settings["source"],
         "Samples": samples + (", inverted" if settings["inverted"] else ""),
@@ -85,7 +107,7 @@ def _add_events(page: Page, events: list[Event]) -> None:
 
 def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None:
     if cn0 := plots.by_satellite("CN0", "dB-Hz"):
-        caption = "The state of the sky, and the model's chance that each satellite is false. Dotted lines are events."
+        caption = "The sky's state, and each satellite's chance of being false. Dotted lines are events."
         page.figure("Timeline", caption, plots.timeline())
         page.figure("C/N0", "Drag to zoom. Click a name to hide it, or twice to show it alone.", cn0)
         caption = (

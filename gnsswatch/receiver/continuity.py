@@ -193,7 +193,7 @@ class Continuity:
             t_s=float(grid["t_s"][-1]),
             kind=EventKind.RECEIVER,
             prns=tuple(sorted(old.prn for old, _ in pairs)),
-            evidence=f"lost samples: every code jumped together, by {self._describe_gap(*line)}; tracking restarted",
+            evidence=f"lost samples: every code jumped together, by {self._describe_gap(*line)}",
         )
 
     def _describe_gap(self, offset_chips: float, chips_per_hz: float) -> str:

@@ -107,7 +107,7 @@ def _three_taps(
 def _tap_place(replica: Replica, into_code_samples: float, tap: int) -> tuple[int, int]:
     """The column and the row at which a tap's replica begins."""
     delay_samples = TAP_OFFSETS_CHIPS[tap] * replica.period_samples / CODE_CHIPS
-    phases = replica.table.shape[0]
+    phases = len(replica.table)
     return divmod(round((into_code_samples - delay_samples + _MARGIN_SAMPLES) * phases), phases)
 
 
@@ -208,18 +208,10 @@ def correlate_each_period(
     taps: Complexes,
 ) -> None:
     """Fill `taps`, shaped (period, tap), along a fixed code rate and Doppler."""
+    one = len(taps[:1])  # for a literal 1, numba would compile the correlator a second time
     for period in range(len(taps)):
-        elapsed_samples = period * period_samples
-        cycles = doppler_hz * elapsed_samples / samples.rate_hz
-        begins_sample = start_sample + elapsed_samples
+        begins_sample = start_sample + period * period_samples
+        cycles = doppler_hz * period * period_samples / samples.rate_hz
         correlate(
-            samples,
-            replica,
-            begins_sample,
-            period_samples,
-            np.int64(1),
-            cycles,
-            doppler_hz,
-            scratch,
-            taps[period],
-        )  # type: ignore[arg-type]
+            samples, replica, begins_sample, period_samples, one, cycles, doppler_hz, scratch, taps[period]
+        )

@@ -56,7 +56,7 @@ class Peak(NamedTuple):
 def _code_spectrum(prn: int) -> Complexes:
     """Conjugated, and given twice so that a slice is a shift."""
     width_chips = CODE_CHIPS / CELLS
-    spectrum = np.fft.fft(mean_chip(prn, np.arange(CELLS) * width_chips, width_chips))
+    spectrum = np.fft.fft(mean_chip(prn, np.linspace(0, CODE_CHIPS, CELLS, endpoint=False), width_chips))
     return np.tile(spectrum.conj(), 2).astype(np.complex64)
 
 
@@ -112,7 +112,7 @@ class Snapshot:
             bins = self._bins[first : first + _BINS_PER_PASS]
             products = room[: len(bins)]
             _multiply(self._spectra, _code_spectrum(prn), bins, products)
-            np.fft.ifft(products, out=products)
+            np.fft.ifft(products, out=products)  # type: ignore[arg-type]
             _score_bins(products, ignored_cell, found[first:])
         score, power, cell = found.T
         best = int(np.argmax(power * (score > MIN_SCORE)))

@@ -16,7 +16,7 @@ _SEGMENT_PLACES = np.sort(np.arange(_SEGMENTS) * (5**0.5 - 1) / 2 % 1)
 
 def spectrum_offsets_hz(rate_hz: float) -> Floats:
     """Each bin's distance from L1."""
-    return (np.arange(SPECTRUM_BINS) - SPECTRUM_BINS // 2) * (rate_hz / SPECTRUM_BINS)
+    return np.linspace(-rate_hz / 2, rate_hz / 2, SPECTRUM_BINS, endpoint=False)
 
 
 def spectrum_db(samples: Baseband, scale: float) -> Floats32:

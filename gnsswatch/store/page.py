@@ -15,8 +15,10 @@ Figure: TypeAlias = dict[str, Any]
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #f4f5f7; margin: 0 }
-main { max-width: 1180px; margin: 0 auto; padding: 20px; display: grid; gap: 16px; grid-template-columns: 1fr 1fr }
-header, section { background: #fff; border-radius: 8px; padding: 14px 20px; grid-column: 1 / -1; min-width: 0 }
+main { max-width: 1180px; margin: 0 auto; padding: 20px }
+main { display: grid; gap: 16px; grid-template-columns: 1fr 1fr }
+header, section { background: #fff; border-radius: 8px; padding: 14px 20px }
+header, section { grid-column: 1 / -1; min-width: 0 }
 section.half { grid-column: auto }
 @media (max-width: 800px) { section.half { grid-column: 1 / -1 } }
 header { color: #fff; overflow-wrap: anywhere }
@@ -81,7 +83,8 @@ class Page:
         html = (
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
-            f"<title>{escape(self._title)}</title><style>{_STYLE}</style><script>{get_plotlyjs()}</script></head>"
+            f"<title>{escape(self._title)}</title><style>{_STYLE}</style>"
+            f"<script>{get_plotlyjs()}</script></head>"
             f"<body><main>{''.join(self._parts)}</main>"
             # Each plot was drawn before the grid around it was complete.
             '<script>dispatchEvent(new Event("resize"))</script></body></html>'

@@ -35,6 +35,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     first_alarm_s: float | None
     satellites: tuple[int, ...]
     position: Position | None
+    oscillator_ppm: float | None
     settings: dict[str, Any]
     versions: dict[str, str]
 
@@ -47,6 +48,11 @@ class _EventLine(msgspec.Struct, kw_only=True):
     signal_class: Literal["simplistic", "intermediate", "sophisticated"] | None = msgspec.field(name="class")
     prns: tuple[int, ...]
     evidence: str
+
+    def event(self) -> Event:
+        fields: dict[str, Any] = msgspec.structs.asdict(self)
+        fields["signal_class"] = SignalClass[self.signal_class.upper()] if self.signal_class else None
+        return Event(**fields)
 
 
 class RunWriter:
@@ -90,11 +96,7 @@ class Run:
             lines = msgspec.json.Decoder(_EventLine).decode_lines(whole_lines)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: {error}.") from None
-        classes = {signal_class.label: signal_class for signal_class in SignalClass}
-        return [
-            Event(**msgspec.structs.asdict(line) | {"signal_class": classes.get(line.signal_class or "")})
-            for line in lines
-        ]
+        return [line.event() for line in lines]
 
     def observables(self) -> "pd.DataFrame":
         return self._table(OBSERVABLES)

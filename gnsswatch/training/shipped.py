@@ -92,7 +92,7 @@ def outcome(model: Path, family: str, seed: int) -> Outcome:
 
 def score(outcomes: list[Outcome]) -> dict[str, dict[str, Any]]:
     """By family. A run is caught by the right kind of alarm after the onset; an earlier one is false."""
-    scores = {}
+    scores: dict[str, dict[str, Any]] = {}
     for family in dict.fromkeys(run.family for run in outcomes):
         runs = [run for run in outcomes if run.family == family]
         wanted = EventKind.JAMMING if family == "jamming" else EventKind.SPOOFING

@@ -13,12 +13,30 @@ from gnsswatch.core.gpstime import gps_seconds
 from gnsswatch.core.orbits import satellite_state
 
 GEORINEX_NAMES = {
-    "af0_s": "SVclockBias", "af1_s_s": "SVclockDrift", "iode": "IODE", "crs_m": "Crs", "delta_n_rad_s": "DeltaN",
-    "m0_rad": "M0", "cuc_rad": "Cuc", "eccentricity": "Eccentricity", "cus_rad": "Cus", "sqrt_a": "sqrtA",
-    "toe_s": "Toe", "cic_rad": "Cic", "node_rad": "Omega0", "cis_rad": "Cis", "inclination_rad": "Io",
-    "crc_m": "Crc", "perigee_rad": "omega", "node_rate_rad_s": "OmegaDot", "inclination_rate_rad_s": "IDOT",
-    "week": "GPSWeek", "health": "health", "tgd_s": "TGD", "iodc": "IODC",
-}  # fmt: skip
+    "af0_s": "SVclockBias",
+    "af1_s_s": "SVclockDrift",
+    "iode": "IODE",
+    "crs_m": "Crs",
+    "delta_n_rad_s": "DeltaN",
+    "m0_rad": "M0",
+    "cuc_rad": "Cuc",
+    "eccentricity": "Eccentricity",
+    "cus_rad": "Cus",
+    "sqrt_a": "sqrtA",
+    "toe_s": "Toe",
+    "cic_rad": "Cic",
+    "node_rad": "Omega0",
+    "cis_rad": "Cis",
+    "inclination_rad": "Io",
+    "crc_m": "Crc",
+    "perigee_rad": "omega",
+    "node_rate_rad_s": "OmegaDot",
+    "inclination_rate_rad_s": "IDOT",
+    "week": "GPSWeek",
+    "health": "health",
+    "tgd_s": "TGD",
+    "iodc": "IODC",
+}
 
 
 @pytest.mark.parametrize(

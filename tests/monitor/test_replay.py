@@ -66,7 +66,8 @@ def test_the_report_draws_in_a_browser_and_keeps_text_as_text(folder, tmp_path):
     assert HOSTILE_NAME not in html
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-sync"
     flags += " --disable-component-update --enable-logging=stderr --dump-dom" + " --no-sandbox" * (
         os.geteuid() == 0
     )

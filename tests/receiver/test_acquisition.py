@@ -54,13 +54,13 @@ def test_real_recordings_match_an_independent_search(name):
 
 def test_a_real_inverted_recording_is_named():
     recording, _ = open_real(REAL_RECORDINGS[0], invert=False)
-    with pytest.raises(InputError, match="inverted.*Add --invert"):
+    with pytest.raises(InputError, match=r"inverted.*Add --invert"):
         acquire(recording)
 
 
 def test_a_real_recording_inverted_by_mistake_is_named():
     recording, _ = open_real(REAL_RECORDINGS[3], invert=True)
-    with pytest.raises(InputError, match="inverted.*Leave out --invert"):
+    with pytest.raises(InputError, match=r"inverted.*Leave out --invert"):
         acquire(recording)
 
 

@@ -44,7 +44,7 @@ def test_holds_the_strongest_satellites_of_a_real_sky():
     options = RecordingOptions(format="ci8", rate_hz=4e6, invert=True)
     watched = Watched(open_recording(outside_data("iq/pocketsdr_L1_20211202_084700_4MHz_IQ.bin"), options))
     for prn, cn0_dbhz in {26: 47.8, 31: 47.7, 29: 43.9, 16: 42.9, 32: 40.0}.items():
-        rows = watched.rows[watched.rows.PRN == prn]
+        rows = watched.rows[prn == watched.rows.PRN]
         assert len(rows) == rows.locked.sum() == 25
         assert rows.CN0.median() == pytest.approx(cn0_dbhz, abs=2)
         assert rows.phase_lock.iloc[-1] > 0.9

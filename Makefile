@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint model
+
+demo: .venv/core-installed
+	$(BIN)/gnsswatch demo
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+model: .venv/core-installed
+	$(BIN)/python -m gnsswatch.training.shipped
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/core-installed

@@ -151,11 +151,12 @@ class _Dice:
         fades = []
         for _ in range(self._one_of(1, 2, 3)):
             spell = self._spell(30, 3, 1)
-            if self._chance(0.2):
-                spell |= {"start_s": 0.0, "ramp_s": 0.0}
+            least_share = self._one_of(0.3, 0.3, 0.95)
+            if self._chance(0.2):  # a run that starts beside a wall, which shades each satellite differently
+                spell, least_share = spell | {"start_s": 0.0, "ramp_s": 0.0}, 0.1
             depth_db = self._one_of(2, 5, 12, 40)
             fades += [
-                Fade(**spell, loss_db=depth_db * self._between(0.3, 1), prns=(prn,))
+                Fade(**spell, loss_db=depth_db * self._between(least_share, 1), prns=(prn,))
                 for prn in self._one_of(tuple(prns), self._some_of(prns, 1, len(prns) // 2))
             ]
         return tuple(fades)
@@ -224,17 +225,18 @@ class _Dice:
                 doppler_offset_hz=self._signed(0, 1500),
             )
         frequency_locked = self._chance(0.8 if family == "sophisticated" else 0.3)
-        phase_aligned = (family == "sophisticated" and not frequency_locked) or self._chance(0.25)
+        phase_deg = self._one_of(None, None, self._between(-120, 120))
+        if family == "sophisticated" and not frequency_locked:
+            phase_deg = self._between(-30, 30)
+        is_coherent = frequency_locked or phase_deg is not None
         return Attack(
             **fields,
             prns=self._some_of(prns, 3, len(prns) - 2) if family == "subset" else None,
             delay_us=self._one_of(0.0, self._between(-0.1, 0.1)),
-            doppler_offset_hz=0.0
-            if frequency_locked or phase_aligned
-            else self._one_of(0.0, self._signed(0, 3)),
+            doppler_offset_hz=0.0 if is_coherent else self._one_of(0.0, self._signed(0, 3)),
             push=self._one_of("time", "time", "time", "east", "north", "up"),
             push_mps=self._signed(1, 20),
             push_after_s=self._between(0, 6),
             frequency_locked=frequency_locked,
-            phase_aligned=phase_aligned,
+            phase_deg=phase_deg,
         )

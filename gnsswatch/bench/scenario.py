@@ -103,7 +103,7 @@ class Attack(Spell, frozen=True, kw_only=True):
     push_mps: Annotated[float, Meta(ge=-1000, le=1000)] = 0.0
     push_after_s: Seconds = 0.0
     frequency_locked: bool = False
-    phase_aligned: bool = False
+    phase_deg: Annotated[float, Meta(ge=-180, le=180)] | None = None
 
     @property
     def is_aligned(self) -> bool:
@@ -114,9 +114,8 @@ class Attack(Spell, frozen=True, kw_only=True):
     def signal_class(self) -> SignalClass:
         if not self.is_aligned:
             return SignalClass.SIMPLISTIC
-        matched = (
-            self.prns is None and self.advantage_db <= 2 and (self.frequency_locked or self.phase_aligned)
-        )
+        is_in_phase = self.phase_deg is not None and abs(self.phase_deg) <= 30
+        matched = self.prns is None and self.advantage_db <= 2 and (self.frequency_locked or is_in_phase)
         return SignalClass.SOPHISTICATED if matched else SignalClass.INTERMEDIATE
 
 

@@ -116,11 +116,10 @@ class SkyModel:
         )
         amplitude *= np.isin(paths.prns, attack.prns or paths.prns)[:, None]
         false = self._arriving(self._false, pushed, amplitude, t_s, clock_error_s)
-        return (
-            false
-            if attack.phase_aligned
-            else false._replace(cycles=false.cycles + self._false_cycles[paths.prns - 1])
+        lead_cycles = (
+            self._false_cycles[paths.prns - 1] if attack.phase_deg is None else attack.phase_deg / 360
         )
+        return false._replace(cycles=false.cycles + lead_cycles)
 
     def _arriving(
         self, viewpoint: Viewpoint, paths: Paths, amplitude: Floats, t_s: Floats, clock_error_s: Floats

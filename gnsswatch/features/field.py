@@ -42,6 +42,7 @@ CHANNEL_NAMES = (
 SKY_NAMES = (
     "sky_level_change_db",
     "sky_third_level_change_db",
+    "sky_level_spread_db",
     "sky_ripple_db",
     "sky_third_ripple_db",
     "sky_distortion_sigmas",
@@ -85,11 +86,23 @@ class FieldResiduals:
 
 
 @step
-def _median_and_third(matrix: Floats32, column: int, room: Floats) -> tuple[float, float]:
-    """The third largest shows an attack on a few satellites, which the median hides."""
+def _order_column(matrix: Floats32, column: int, room: Floats) -> int:
     count = 0
     for channel in range(len(matrix)):
         count = insert(room, count, matrix[channel, column])
+    return count
+
+
+@step
+def _quartile_spread(matrix: Floats32, column: int, room: Floats) -> float:
+    count = _order_column(matrix, column, room)
+    return room[count - 1 - count // 4] - room[count // 4] if count >= MIN_VALUES else math.nan
+
+
+@step
+def _median_and_third(matrix: Floats32, column: int, room: Floats) -> tuple[float, float]:
+    """The third largest shows an attack on a few satellites, which the median hides."""
+    count = _order_column(matrix, column, room)
     return median(room, count), room[count - 3] if count >= MIN_VALUES else math.nan
 
 
@@ -111,6 +124,7 @@ def _update_channel(state: Record, row: Record, disturbed: bool, out: Record) ->
 @step
 def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: Records, room: Floats) -> None:
     level_change_db, third_level_change_db = _median_and_third(matrix, _LEVEL, room)
+    level_spread_db = _quartile_spread(matrix, _LEVEL, room)
     ripple_db, third_ripple_db = _median_and_third(matrix, _RIPPLE, room)
     distortion_sigmas, third_distortion_sigmas = _median_and_third(matrix, _DISTORTION, room)
     rate_error_mps, walk_m = (
@@ -133,6 +147,7 @@ def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: R
         out = features[channel]
         if not math.isnan(out.cn0_dbhz):
             out.sky_level_change_db, out.sky_third_level_change_db = level_change_db, third_level_change_db
+            out.sky_level_spread_db = level_spread_db
             out.sky_ripple_db, out.sky_third_ripple_db = ripple_db, third_ripple_db
             out.sky_distortion_sigmas, out.sky_third_distortion_sigmas = (
                 distortion_sigmas,

@@ -113,7 +113,7 @@ class Receiver:
         if self._epochs_done == 0:
             self._start_tracking(samples)
         rows = self._tracker.run(self._slots, samples, grid)
-        self._continuity.mark(rows, band)
+        self._continuity.watch.mark(rows, band)
         band["satellites"] = rows["locked"].sum(axis=1)
         band["second_peaks"] = np.isfinite(rows["second_peak_db"]).sum(axis=1)
         self._epochs_done += count

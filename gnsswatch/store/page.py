@@ -82,7 +82,8 @@ class Page:
     def write(self, path: Path) -> None:
         html = (
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            '<link rel="icon" href="data:,">'
             f"<title>{escape(self._title)}</title><style>{_STYLE}</style>"
             f"<script>{get_plotlyjs()}</script></head>"
             f"<body><main>{''.join(self._parts)}</main>"

@@ -23,7 +23,7 @@ from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, DURATION_S, FAMILI
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.bench.sky import attack_labels
 from gnsswatch.core.arrays import Floats32, Integers
-from gnsswatch.core.records import EventKind
+from gnsswatch.core.records import EventKind, SignalClass
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL
 from gnsswatch.features.field import FIELD_NAMES, FieldResiduals
 from gnsswatch.monitor.pipeline import receive, watch
@@ -36,6 +36,7 @@ BENIGN_SEEDS_PER_SEED = 2
 TEST_SEEDS = range(5000, 5020)
 
 _EPOCHS_PER_ROW = 10  # the features are smoothed over twice that, so more rows would add little
+_AUTHENTIC_WEIGHT = 8.0  # a real sky is authentic far more often than the scenarios are
 _ROUNDS = 50
 _PARAMETERS = {
     "objective": "multi:softprob",
@@ -71,7 +72,8 @@ def labelled_rows(family: str, seed: int) -> tuple[Floats32, Integers]:
 def fit(features: Floats32, labels: Integers) -> bytes:
     import xgboost
 
-    booster = xgboost.train(_PARAMETERS, xgboost.DMatrix(features, labels), _ROUNDS)
+    weights = np.where(labels == SignalClass.AUTHENTIC, _AUTHENTIC_WEIGHT, 1.0)
+    booster = xgboost.train(_PARAMETERS, xgboost.DMatrix(features, labels, weight=weights), _ROUNDS)
     return bytes(booster.save_raw("json"))
 
 

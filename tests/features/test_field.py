@@ -26,7 +26,7 @@ def test_a_slow_attack_does_not_train_the_baseline():
         "start_s": 10,
         "ramp_s": 60,
         "advantage_db": -8,
-        "phase_aligned": True,
+        "phase_deg": 0,
         "frequency_locked": True,
     }
     last = Watched(scenario(90, attack=attack, sky={"strongest_cn0_dbhz": 42})).last

@@ -21,6 +21,7 @@ _SWEEP_EVERY_S = 2
 _FULL_SKY_EVERY_S = 10
 _LOST_FOR_S = 60
 
+_FAINT_CN0_DBHZ = 32.0
 _SWEEP_ON_FLOOR_CHANGE_DB = 0.15
 _MIN_SECOND_PEAK_CHIPS = 1.5
 _FEW_SATELLITES = 4
@@ -51,7 +52,7 @@ class BackgroundSearch:
         """Spend one second's budget on the samples that the channels have just passed."""
         self._second += 1
         signals = self._drop_cross_correlation_locks()
-        self._last_seen |= {s.prn: _Lost(s, self._second) for s in signals if s.cn0_dbhz > 28}
+        self._last_seen |= {s.prn: _Lost(s, self._second) for s in signals if s.cn0_dbhz > _FAINT_CN0_DBHZ}
         if signals:
             self._home = window_around(signals)
             floor_db = 10 * math.log10(grid["noise_power"].mean())
@@ -83,17 +84,25 @@ class BackgroundSearch:
         if len(signals) < _FEW_SATELLITES and self._second >= self._full_sky_at_s + _FULL_SKY_EVERY_S:
             self._full_sky_at_s = self._second
             return self._acquirer.find(samples, self._home, DEEP, sorted(absent), signals)
-        found = []
-        for prn, lost in self._last_seen.items():
-            if prn in absent and self._second - lost.since_s <= _LOST_FOR_S:
-                window = window_at(lost.signal, 400.0)._replace(
-                    code_drift_chips_s=self._home.code_drift_chips_s
-                )
-                found += self._acquirer.find(samples, window, DEEP, [prn], signals)
+        found = self._find_lost(samples, signals)
         for depth in (QUICK, DEEP) if self._second % _DEEP_EVERY_S == 0 else (QUICK,):
             if absent := absent - {signal.prn for signal in found}:
                 prn = next(prn for prn in self._next_absent[depth] if prn in absent)
                 found += self._acquirer.find(samples, self._home, depth, [prn], signals)
+        return found
+
+    def _find_lost(self, samples: Baseband, signals: list[Signal]) -> list[Signal]:
+        """Also those that still seem to be there, but faintly: the channel may be on a sidelobe."""
+        levels_hz = {signal.prn: signal.level_hz for signal in signals}
+        found = []
+        for prn, lost in self._last_seen.items():
+            if 0 < self._second - lost.since_s <= _LOST_FOR_S:
+                window = window_at(lost.signal, 400.0)._replace(
+                    code_drift_chips_s=self._home.code_drift_chips_s
+                )
+                others = [signal for signal in signals if signal.prn != prn]
+                again = self._acquirer.find(samples, window, DEEP, [prn], others)
+                found += [signal for signal in again if signal.level_hz > 3 * levels_hz.get(prn, 0.0)]
         return found
 
     def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> None:

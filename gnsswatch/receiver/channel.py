@@ -35,6 +35,7 @@ CHANNEL = np.dtype(
         ("level_hz", "f8"),
         ("presence_hz", "f8"),
         ("phase_lock", "f8"),
+        ("half_bit_agreement", "f8"),
         ("absent_s", "f8"),
         ("unsettled_s", "f8"),
         # Data bits.

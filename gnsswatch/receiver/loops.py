@@ -62,6 +62,13 @@ def update_levels(channel: Record, prompt: complex, snr: float, interval_s: floa
 
 
 @step
+def compare_half_bits(channel: Record, second_half: complex) -> None:
+    """The phase loop can lock 50 Hz off, and then the two halves of every bit have opposite signs."""
+    agreement = math.copysign(1.0, (second_half * channel.previous_prompt.conjugate()).real)
+    channel.half_bit_agreement += 0.1 * (agreement - channel.half_bit_agreement)
+
+
+@step
 def steer_phase(channel: Record, error_cycles: float, interval_s: float) -> None:
     """A third-order loop with a Kalman filter's steady gains: wide for strong signals, narrow for weak."""
     # The quick estimate is capped, but it is the first to know of a sudden fade.

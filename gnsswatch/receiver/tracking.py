@@ -23,6 +23,7 @@ from gnsswatch.receiver.loops import (
     PHASE_LOCKED,
     cn0_dbhz,
     code_error_chips,
+    compare_half_bits,
     frequency_error_hz,
     phase_error_cycles,
     steer_code,
@@ -34,6 +35,13 @@ from gnsswatch.receiver.loops import (
 _SYNCED_PERIODS = PERIODS_PER_BIT // 2
 _MAX_ABSENT_S = 1.0
 _MAX_UNSETTLED_S = 12.0
+_FALSE_LOCK_AGREEMENT = -0.4
+
+
+@step
+def _has_failed(channel: Record) -> bool:
+    is_false = channel.half_bit_agreement < _FALSE_LOCK_AGREEMENT
+    return bool(is_false or channel.absent_s > _MAX_ABSENT_S or channel.unsettled_s > _MAX_UNSETTLED_S)
 
 
 @step
@@ -48,6 +56,8 @@ def _steer_carrier(channel: Record, prompt: complex, periods: int) -> None:
     if periods == _SYNCED_PERIODS:
         channel.worst_phase_error_cycles = max(channel.worst_phase_error_cycles, abs(error_cycles))
     same_bit = channel.edge_is_sure and channel.bit_periods == periods
+    if same_bit and periods == _SYNCED_PERIODS:
+        compare_half_bits(channel, prompt)
     if channel.phase_lock < PHASE_LOCKED and (same_bit or periods == 1):
         error_hz = frequency_error_hz(channel.previous_prompt, prompt, interval_s, same_bit)
         steer_frequency(channel, error_hz, interval_s)
@@ -173,7 +183,7 @@ def track(
         for column in columns:
             slot = slots[column]
             channel = channels[slot]
-            if channel.absent_s > _MAX_ABSENT_S or channel.unsettled_s > _MAX_UNSETTLED_S:
+            if _has_failed(channel):
                 channel.prn = 0
             if channel.prn:
                 replica = Replica(tables[slot], table_period_samples[slot])

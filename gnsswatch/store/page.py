@@ -31,6 +31,12 @@ th, td { text-align: left; vertical-align: top; padding: 5px 14px 5px 0; border-
 td:last-child { overflow-wrap: anywhere }
 th { color: #5a6472; font-weight: 500; white-space: nowrap }
 """
+# The buttons are listed, because Plotly's own set has one that uploads the figure.
+_CONFIG = {
+    "displaylogo": False,
+    "responsive": True,
+    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetViews"]],
+}
 _LAYOUT = {
     "height": 300,
     "margin": {"l": 64, "r": 110, "t": 24, "b": 44},
@@ -71,7 +77,7 @@ class Page:
         layout = _LAYOUT | figure["layout"]
         plot = plotly.io.to_html(
             figure | {"layout": layout},
-            config={"displaylogo": False, "responsive": True},
+            config=_CONFIG,
             include_plotlyjs=False,
             full_html=False,
             validate=False,

@@ -76,6 +76,7 @@ def test_the_report_draws_in_a_browser_and_keeps_text_as_text(folder, tmp_path):
     body = shown.stdout.partition("<body>")[2]
     assert len(re.findall(r'class="plotly-graph-div js-plotly-plot"', body)) == html.count('id="plot-') >= 14
     assert "<img" not in body
+    assert len(set(re.findall(r'class="modebar-btn[^>]*data-title="([^"]+)"', body))) == 4
     assert "Uncaught" not in shown.stderr
 
 

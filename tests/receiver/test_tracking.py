@@ -153,3 +153,13 @@ def test_a_faded_channel_does_not_slide_on_to_a_strong_satellite():
     fades = [{"prns": prns[:2], "loss_db": -14}, {"prns": prns[2:], "start_s": 2, "ramp_s": 3, "loss_db": 60}]
     rows = Watched(scenario(30, fades=fades, front_end={"format": "ci16_le"})).rows
     assert set(rows[rows.t_s > 10].PRN) == set(prns[:2])
+
+
+@pytest.mark.parametrize("blocked_s", [0.4, 0.6, 0.8, 1.0])
+def test_no_false_lock_after_coasting_through_a_turn(blocked_s):
+    motion = {"speed_mps": 60, "turn_radius_m": 60**2 / 19.6}
+    described = scenario(9, motion=motion, fades=[{"start_s": 3, "end_s": 3 + blocked_s, "loss_db": 50}])
+    watched = Watched(described)
+    for prn, (doppler_hz, _) in true_signals(described, 9.0).items():
+        assert watched.last.TCD[prn] == pytest.approx(doppler_hz, abs=5)
+    assert watched.alarms == []

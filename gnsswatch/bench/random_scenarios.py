@@ -115,6 +115,7 @@ class _Dice:
             oscillator_ppm=self._signed(0, self._one_of(1, 1, 1, 3, 30)),
             oscillator_drift_ppb_s=self._signed(0, self._one_of(0.3, 5)),
             tuner_offset_hz=self._one_of(0.0, self._signed(0, 200)),
+            tuner_drift_hz_s=self._signed(0, 60) if self._chance(0.1) else 0.0,
         )
 
     def _spell(self, latest_start_s: float, longest_ramp_s: float, shortest_s: float) -> dict[str, Any]:

@@ -21,6 +21,7 @@ MAX_FILE_BYTES = 1 << 20
 LIBRARY = Path(__file__).with_name("scenarios")
 
 Prn = Annotated[int, Meta(ge=1, le=PRN_COUNT)]
+Prns = Annotated[tuple[Prn, ...], Meta(min_length=1)]
 Seconds = Annotated[float, Meta(ge=0)]
 Decibels = Annotated[float, Meta(ge=-100, le=100)]
 Metres = Annotated[float, Meta(ge=-2e7, le=2e7)]
@@ -81,6 +82,7 @@ class FrontEnd(_Table, frozen=True, kw_only=True):
     oscillator_ppm: Annotated[float, Meta(ge=-200, le=200)] = 0.0
     oscillator_drift_ppb_s: Annotated[float, Meta(ge=-100, le=100)] = 0.0
     tuner_offset_hz: Annotated[float, Meta(ge=-5e5, le=5e5)] = 0.0
+    tuner_drift_hz_s: Annotated[float, Meta(ge=-1e3, le=1e3)] = 0.0
 
     def __post_init__(self) -> None:
         if (self.bits or 0) > self.sample_format.datatype.component_bits:
@@ -95,7 +97,7 @@ class FrontEnd(_Table, frozen=True, kw_only=True):
 
 class Attack(Spell, frozen=True, kw_only=True):
     advantage_db: Decibels = 3.0
-    prns: tuple[Prn, ...] | None = None
+    prns: Prns | None = None
     offset_enu_m: tuple[Metres, Metres, Metres] = (0.0, 0.0, 0.0)
     delay_us: Annotated[float, Meta(ge=-1e12, le=1e12)] = 0.0
     doppler_offset_hz: Annotated[float, Meta(ge=-5e4, le=5e4)] = 0.0
@@ -127,7 +129,7 @@ class Jammer(Spell, frozen=True, kw_only=True):
 
 class Fade(Spell, frozen=True, kw_only=True):
     loss_db: Decibels
-    prns: tuple[Prn, ...] | None = None
+    prns: Prns | None = None
 
 
 class Echo(Spell, frozen=True, kw_only=True):

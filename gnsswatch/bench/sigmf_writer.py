@@ -17,6 +17,8 @@ from gnsswatch.core.version import __version__
 
 def write_sigmf(scenario: Scenario, out: Path, progress: Callable[[float], None] | None = None) -> Path:
     """Returns the metadata's path. Never overwrites, and leaves nothing behind when it fails."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out a file's name, such as {out / 'sky'}.")
     if out.suffix.lower() in (".sigmf", ".sigmf-meta", ".sigmf-data"):
         out = out.with_suffix("")
     meta_path, data_path = Path(f"{out}.sigmf-meta"), Path(f"{out}.sigmf-data")
@@ -37,9 +39,11 @@ def write_sigmf(scenario: Scenario, out: Path, progress: Callable[[float], None]
                 if progress:
                     progress(sample_count / rate_hz)
         _metadata(simulator, sample_count).tofile(meta_path)
-    except BaseException:
+    except BaseException as error:
         data_path.unlink()
         meta_path.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            error.filename = error.filename or str(data_path)
         raise
     return meta_path
 

@@ -131,7 +131,10 @@ class SkyModel:
             row[:] = self._broadcast.bits(prn, viewpoint.start_gps_s * EPOCHS_PER_S + first_bit, bit_count)
         sent_s = t_s - clock_error_s - viewpoint.late_s - paths.code_m / LIGHT_SPEED_MPS
         cycles = -(paths.carrier_m + LIGHT_SPEED_MPS * clock_error_s) / L1_WAVELENGTH_M
-        cycles += self._scenario.front_end.tuner_offset_hz * t_s + self._true_cycles[paths.prns - 1]
+        front_end = self._scenario.front_end
+        cycles += (
+            front_end.tuner_offset_hz + front_end.tuner_drift_hz_s * t_s / 2
+        ) * t_s + self._true_cycles[paths.prns - 1]
         return Signals(
             paths.prns, sent_s / CODE_PERIOD_S - first_bit * PERIODS_PER_BIT, cycles, amplitude, bits
         )

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gnsswatch.core.arrays import RawSamples
+from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import Datatype
 
 Reader: TypeAlias = Callable[[Datatype, int, int], Iterator[RawSamples]]
@@ -50,6 +51,8 @@ class ByteRange:
         skip_bytes, skip_bits = divmod(first_sample * _sample_bits(datatype), 8)
         block_bytes = -(-block_samples * _sample_bits(datatype) // 8)
         left_bytes = sys.maxsize if self.byte_count is None else self.byte_count - skip_bytes
+        if self.path is None and sys.stdin is None:
+            raise InputError("it is closed.")
         with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as stream:
             if self.byte_count is not None:
                 stream.seek(self.first_byte + skip_bytes)

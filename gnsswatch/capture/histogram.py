@@ -15,7 +15,7 @@ def check_sign(block: RawSamples, datatype: Datatype) -> None:
 
     Either mistake moves the middle of the histogram to its two ends. Clipping fills only the very ends.
     """
-    head = block[:_LOOK_COMPONENTS]
+    head = np.ascontiguousarray(block[-_LOOK_COMPONENTS:])
     other = datatype[0] + {"i": "u", "u": "i"}.get(datatype[1], "?") + datatype[2:]
     if other not in tuple(Datatype) or head.size < _MIN_COMPONENTS:
         return
@@ -25,6 +25,8 @@ def check_sign(block: RawSamples, datatype: Datatype) -> None:
     inner = np.count_nonzero(from_middle < half_range / 2)
     outer = np.count_nonzero(from_middle < half_range - 1.5) - inner
     if outer > 3 * inner + head.size / 20 and np.unique(head).size > 2:
+        if head.itemsize > 1 and _component_width_bytes(head) == 1:
+            raise InputError(_width_advice(head, datatype, 1))
         mean = head.view(Datatype(other).numpy_name).mean()
         radio = {"cu8": " (RTL-SDR)", "ci8": " (HackRF)"}.get(other, "")
         raise InputError(
@@ -39,19 +41,24 @@ def likely_cause_of_silence(block: RawSamples, sample_format: SampleFormat) -> s
     datatype = sample_format.datatype
     if head.size >= _MIN_COMPONENTS:
         if head.min() == head.max():
-            return f"Every sample at the start is {head[0]:g}, so the radio delivered nothing."
-        width_bytes = _component_width_bytes(head)
-        if datatype is not Datatype.CI1 and width_bytes not in (None, min(head.itemsize, 4)):
-            guess = {1: "i8", 2: "i16_le", 4: "f32_le"}[width_bytes or 1]
             return (
-                f"The sample width looks like {8 * (width_bytes or 1)} bits, not {datatype.component_bits}. "
-                f"Try --format {datatype[0]}{guess}."
+                f"Every sample at the start is {head[0]:g}, so the radio delivered nothing then. Try --start."
             )
+        width_bytes = _component_width_bytes(head)
+        if width_bytes and width_bytes != min(head.itemsize, 4) and datatype is not Datatype.CI1:
+            return _width_advice(head, datatype, width_bytes)
     return (
         f"Check the rate ({sample_format.sample_rate_hz / 1e6:g} Msps), the IF "
         f"({sample_format.if_hz / 1e6:g} MHz) and the sample width ({datatype}). "
         "If those are right, the antenna probably had no power: turn on its bias."
     )
+
+
+def _width_advice(head: RawSamples, datatype: Datatype, width_bytes: int) -> str:
+    octets = "u8" if head.view(np.uint8).std() < head.view(np.int8).std() else "i8"
+    name = datatype[0] + {1: octets, 2: "i16_le", 4: "f32_le"}[width_bytes]
+    widths = f"{8 * width_bytes} bits, not {datatype.component_bits}"
+    return f"The sample width looks like {widths}. Try --format {name}."
 
 
 def _component_width_bytes(head: RawSamples) -> int | None:

@@ -1,12 +1,13 @@
 """What a user says about a recording."""
 
 import dataclasses
-import math
 import re
 from dataclasses import dataclass
 
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import Datatype
+
+_MAX_SECONDS = 1e9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +27,12 @@ class RecordingOptions:
             Datatype.parse(self.format)
         if self.preset is not None and self.preset.lower() not in PRESETS:
             raise InputError(f"Unknown preset {self.preset!r}. Use one of {', '.join(PRESETS)}.")
-        if not 0 <= self.start_s < math.inf:
-            raise InputError(f"--start must be 0 or more seconds, not {self.start_s:g}.")
-        if self.duration_s is not None and not 0 < self.duration_s < math.inf:
-            raise InputError(f"--duration must be more than 0 seconds, not {self.duration_s:g}.")
+        if not 0 <= self.start_s < _MAX_SECONDS:
+            raise InputError(f"--start must be 0 to {_MAX_SECONDS:g} seconds, not {self.start_s:g}.")
+        if self.duration_s is not None and not 0 < self.duration_s < _MAX_SECONDS:
+            raise InputError(
+                f"--duration must be over 0 and under {_MAX_SECONDS:g} seconds, not {self.duration_s:g}."
+            )
 
     def over_preset(self) -> "RecordingOptions":
         """These options, with the preset's values where they are silent."""

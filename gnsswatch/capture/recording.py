@@ -49,13 +49,14 @@ class Recording:
         epoch_samples = math.ceil(self.sample_format.sample_rate_hz * EPOCH_S)
         epoch_bits = epoch_samples * datatype.components * max(datatype.component_bits, 8)
         block_samples = epoch_samples * min(max(_MAX_BLOCK_BITS // epoch_bits, 1), _BLOCK_EPOCHS)
-        done_samples = 0
+        done_samples, is_silent = 0, True
         with _errors_named(self.name):
             for block in self.read(datatype, self.first_sample, block_samples):
                 if self.sample_count is not None:
                     block = block[: (self.sample_count - done_samples) * datatype.components]
-                if done_samples == 0:
+                if is_silent and block.size:
                     check_sign(block, datatype)
+                    is_silent = block[-1000:].min() == block[-1000:].max()
                 self._check_finite(block, done_samples)
                 done_samples += block.size // datatype.components
                 if block.size:

@@ -49,8 +49,8 @@ def _describe(path: Path) -> Container:
         raise InputError(f"it interleaves {fields['core:num_channels']} channels. Extract the one with L1.")
     if any(capture.get("core:header_bytes") for capture in captures[1:]):
         raise InputError("it has headers between its captures. Convert it to a conforming dataset.")
-    centres_hz = {float(capture["core:frequency"]) for capture in captures if "core:frequency" in capture}
-    if len(centres_hz) > 1:
+    centres_hz = [float(capture["core:frequency"]) for capture in captures if "core:frequency" in capture]
+    if centres_hz and max(centres_hz) - min(centres_hz) > 1:
         raise InputError("it is retuned between captures. Extract the capture with L1.")
 
     rate_hz = float(fields["core:sample_rate"]) if "core:sample_rate" in fields else None

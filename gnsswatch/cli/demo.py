@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from gnsswatch.cli.replay import replay_aloud
-from gnsswatch.cli.stopping import StopRequest
+from gnsswatch.cli.stopping import StoppableSource, StopRequest
 from gnsswatch.core.errors import ToolError
 
 _SCENARIO = "intermediate"
@@ -27,6 +27,7 @@ def demo(
         print(f"Simulating {scenario.duration_s:g} s. {scenario.description}", flush=True)
         names = itertools.chain(["gnsswatch-demo"], (f"gnsswatch-demo-{n}" for n in itertools.count(2)))
         out = out or next(path for path in map(Path, names) if not path.exists())
-        summary = replay_aloud(Simulator(scenario, f"simulated scenario {_SCENARIO!r}"), out, stop)
+        simulator = Simulator(scenario, f"simulated scenario {_SCENARIO!r}")
+        summary = replay_aloud(StoppableSource(simulator, stop, may_stall=False), out)
     if summary.status == "complete" and summary.verdict != "spoofing":
         raise ToolError("The demo's attack was not caught.")

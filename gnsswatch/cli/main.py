@@ -10,7 +10,7 @@ from gnsswatch.cli import acquire, bench, demo, replay, report, simulate
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.version import __version__
 
-EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+EXIT_FAILURE, EXIT_BAD_INPUT = 1, 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo.demo, acquire.acquire, replay.replay, report.report, simulate.simulate):
@@ -40,8 +40,6 @@ def run(arguments: list[str]) -> int:
         status, message = EXIT_FAILURE, str(error)
     except OSError as error:
         status, message = EXIT_FAILURE, f"{error.filename or 'error'}: {error.strerror or error}."
-    except (KeyboardInterrupt, typer.Abort):
-        status, message = EXIT_INTERRUPTED, "Interrupted."
     print(" ".join(message.split("\n")), file=sys.stderr)
     return status
 

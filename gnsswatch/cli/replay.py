@@ -48,7 +48,12 @@ def replay(
             file, sample_format, rate, intermediate, invert, start_s, duration_s, preset
         )
         summary = replay_aloud(
-            source, out, stop, model=model, date=_parse_date(date), threads=threads, report=not no_report
+            StoppableSource(source, stop, may_stall=True),
+            out,
+            model=model,
+            date=_parse_date(date),
+            threads=threads,
+            report=not no_report,
         )
     return EXIT_STATUS[summary.verdict]
 
@@ -56,7 +61,6 @@ def replay(
 def replay_aloud(
     source: IqSource,
     out: Path,
-    stop: StopRequest,
     *,
     model: Path | None = None,
     date: datetime | None = None,
@@ -76,7 +80,7 @@ def replay_aloud(
             advance(block.t_s - source.start_s, f"{block.state}, {block.band['satellites'][-1]} satellites")
 
         summary = replay(
-            StoppableSource(source, stop),
+            source,
             out,
             model=model,
             date=date,
@@ -93,7 +97,7 @@ def replay_aloud(
 
 
 def _say(line: str) -> None:
-    with contextlib.suppress(BrokenPipeError):  # a reader that has left is no reason to lose the run
+    with contextlib.suppress(OSError):  # a reader that has left is no reason to lose the run
         print(line, flush=True)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gnsswatch.cli.progress import progress_bar
+from gnsswatch.cli.stopping import StopRequest
 
 
 def simulate(
@@ -24,6 +25,11 @@ def simulate(
     loaded = load_scenario(scenario)
     from gnsswatch.bench.sigmf_writer import write_sigmf
 
-    with progress_bar(loaded.duration_s) as advance:
-        path = write_sigmf(loaded, out, advance)
+    with StopRequest() as stop, progress_bar(loaded.duration_s) as advance:
+
+        def on_block(done_s: float) -> None:
+            stop.check()
+            advance(done_s)
+
+        path = write_sigmf(loaded, out, on_block)
     print(f"Recording: {path}")

@@ -37,7 +37,7 @@ class Datatype(StrEnum):
     @classmethod
     def parse(cls, name: str) -> "Datatype":
         try:
-            return cls(name.lower())
+            return cls(name.lower().replace("8_le", "8"))
         except ValueError:
             raise InputError(f"Unknown sample format {name!r}. Use one of {', '.join(cls)}.") from None
 
@@ -82,7 +82,7 @@ class SampleFormat:
         elif abs(math.remainder(self.if_hz, self.sample_rate_hz / 2)) < CHIP_RATE_HZ / 2:
             raise InputError(
                 f"Real samples need an IF clear of 0 and of half the sample rate, not {self.if_hz:.10g} Hz. "
-                "Give it with --if."
+                "Give it with --if (if_hz in a scenario)."
             )
 
 

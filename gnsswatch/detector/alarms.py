@@ -26,6 +26,7 @@ _RECOVERED_LOSS_DB = 3.0
 _JAMMING_FLOOR_RISE_DB = 3.0
 _JAMMING_SPECTRUM_CHANGE_DB = 8.0
 _JAMMING_KURTOSIS_CHANGE = 0.5
+_JAMMING_LEAST_POWER_DB = -3.0
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Alarms:
         self._jamming = _Latch(on_after_s=0.5, off_after_s=2.0)
         self._degraded = _Latch(on_after_s=1.5, off_after_s=2.0)
         self._has_seen_sky = False
+        self._unexplained_loss_db = 0.0
 
     def update(
         self, t_s: Floats, rows: Records, field: Records, probabilities: Floats32, interference: Records
@@ -65,14 +67,16 @@ class Alarms:
         for epoch, ((judged, suspects, doubtful), band) in enumerate(
             zip(counts.tolist(), interference.tolist(), strict=True)
         ):
-            loss_db, floor_rise_db, kurtosis_change, spectrum_change_db = band
+            loss_db = band[0]
             can_judge = judged >= MIN_JUDGED_SATELLITES
             self._has_seen_sky |= can_judge
             is_harmed, is_well = loss_db >= JAMMING_LOSS_DB, can_judge and not loss_db >= _RECOVERED_LOSS_DB
-            is_interfered = (
-                floor_rise_db > _JAMMING_FLOOR_RISE_DB
-                or spectrum_change_db > _JAMMING_SPECTRUM_CHANGE_DB
-                or abs(kurtosis_change) > _JAMMING_KURTOSIS_CHANGE
+            is_interfered = _shows_interference(*band[1:])
+            if not is_interfered:
+                self._unexplained_loss_db = loss_db if self._degraded.is_on else 0.0
+            # A gain step in the middle of a blockage is not what caused it.
+            is_jammed = (
+                is_harmed and is_interfered and not loss_db - self._unexplained_loss_db < _RECOVERED_LOSS_DB
             )
             news = []
             if self._spoofing.flips(suspects >= _MIN_SUSPECTS, can_judge and doubtful < _MIN_SUSPECTS - 1):
@@ -84,7 +88,7 @@ class Alarms:
                     )
                 else:
                     news.append(self._ended("no satellite has looked false for 10 s"))
-            if self._jamming.flips(is_harmed and is_interfered, is_well or (can_judge and not is_interfered)):
+            if self._jamming.flips(is_jammed, is_well or (can_judge and not is_interfered)):
                 evidence = loss_evidence(interference[epoch])
                 news.append(
                     (EventKind.JAMMING, evidence)
@@ -117,6 +121,16 @@ class Alarms:
         if judged < MIN_JUDGED_SATELLITES:
             return f"signal degraded: {judged} satellites left, too few to judge"
         return f"signal degraded: {loss_evidence(interference)}"
+
+
+def _shows_interference(
+    floor_rise_db: float, power_rise_db: float, kurtosis_change: float, spectrum_change_db: float
+) -> bool:
+    """Behind an AGC only the band's shape can show it. A dead antenna changes that too, but loses power."""
+    is_reshaped = (
+        spectrum_change_db > _JAMMING_SPECTRUM_CHANGE_DB or abs(kurtosis_change) > _JAMMING_KURTOSIS_CHANGE
+    )
+    return floor_rise_db > _JAMMING_FLOOR_RISE_DB or (is_reshaped and power_rise_db > _JAMMING_LEAST_POWER_DB)
 
 
 def _spoofing_event(

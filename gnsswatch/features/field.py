@@ -22,6 +22,7 @@ from gnsswatch.features.interference import (
     INTERFERENCE_NAMES,
     QUICK_EPOCHS,
     cn0_loss_db,
+    restart_baselines_on_relief,
     update_band,
 )
 from gnsswatch.features.ordering import MIN_VALUES, insert, median
@@ -42,6 +43,7 @@ CHANNEL_NAMES = (
 SKY_NAMES = (
     "sky_level_change_db",
     "sky_third_level_change_db",
+    "sky_low_level_change_db",
     "sky_level_spread_db",
     "sky_ripple_db",
     "sky_third_ripple_db",
@@ -94,9 +96,11 @@ def _order_column(matrix: Floats32, column: int, room: Floats) -> int:
 
 
 @step
-def _quartile_spread(matrix: Floats32, column: int, room: Floats) -> float:
+def _spread_and_third_lowest(matrix: Floats32, column: int, room: Floats) -> tuple[float, float]:
     count = _order_column(matrix, column, room)
-    return room[count - 1 - count // 4] - room[count // 4] if count >= MIN_VALUES else math.nan
+    if count < MIN_VALUES:
+        return math.nan, math.nan
+    return room[count - 1 - count // 4] - room[count // 4], room[2]
 
 
 @step
@@ -124,7 +128,7 @@ def _update_channel(state: Record, row: Record, disturbed: bool, out: Record) ->
 @step
 def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: Records, room: Floats) -> None:
     level_change_db, third_level_change_db = _median_and_third(matrix, _LEVEL, room)
-    level_spread_db = _quartile_spread(matrix, _LEVEL, room)
+    level_spread_db, low_level_change_db = _spread_and_third_lowest(matrix, _LEVEL, room)
     ripple_db, third_ripple_db = _median_and_third(matrix, _RIPPLE, room)
     distortion_sigmas, third_distortion_sigmas = _median_and_third(matrix, _DISTORTION, room)
     rate_error_mps, walk_m = (
@@ -147,7 +151,7 @@ def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: R
         out = features[channel]
         if not math.isnan(out.cn0_dbhz):
             out.sky_level_change_db, out.sky_third_level_change_db = level_change_db, third_level_change_db
-            out.sky_level_spread_db = level_spread_db
+            out.sky_level_spread_db, out.sky_low_level_change_db = level_spread_db, low_level_change_db
             out.sky_ripple_db, out.sky_third_ripple_db = ripple_db, third_ripple_db
             out.sky_distortion_sigmas, out.sky_third_distortion_sigmas = (
                 distortion_sigmas,
@@ -179,3 +183,4 @@ def _update(
         _summarise_sky(states, rows[epoch], matrix[epoch], features[epoch], room)
         loss_db = cn0_loss_db(states, band[epoch].t_s, room)
         update_band(band_states[0], band[epoch], loss_db, room, interference[epoch])
+        restart_baselines_on_relief(states, band_states[0], loss_db)

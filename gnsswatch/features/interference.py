@@ -10,19 +10,29 @@ from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS
 from gnsswatch.features.ordering import insert, median
 
-INTERFERENCE_NAMES = ("cn0_loss_db", "floor_rise_db", "kurtosis_change", "spectrum_change_db")
+INTERFERENCE_NAMES = (
+    "cn0_loss_db",
+    "floor_rise_db",
+    "power_rise_db",
+    "kurtosis_change",
+    "spectrum_change_db",
+)
 INTERFERENCE = np.dtype([(name, "f4") for name in INTERFERENCE_NAMES])
 
 QUICK_EPOCHS = 5
 
 _BAND_LEARNING_EPOCHS = 50
 _UNHARMED_LOSS_DB = 1.5
+_STEADY_DB = 0.5
 
 BAND_STATE = np.dtype(
     [
         ("epochs", "i8"),
         ("floor_db", "f8"),
+        ("power_db", "f8"),
         ("kurtosis", "f8"),
+        ("steady_floor_db", "f8"),
+        ("base_power_db", "f8"),
         ("base_floor_db", "f8"),
         ("base_kurtosis", "f8"),
         ("spectra", "i8"),
@@ -67,17 +77,31 @@ def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: R
         return
     state.epochs += 1
     state.floor_db += (row.noise_floor_db - state.floor_db) / min(state.epochs, QUICK_EPOCHS)
+    state.power_db += (row.band_power_db - state.power_db) / min(state.epochs, QUICK_EPOCHS)
     state.kurtosis += (row.kurtosis - state.kurtosis) / min(state.epochs, QUICK_EPOCHS)
     is_unharmed = loss_db < _UNHARMED_LOSS_DB or state.epochs <= BASELINE_READY_EPOCHS
     if is_unharmed:
-        state.base_floor_db += (state.floor_db - state.base_floor_db) / min(
-            state.epochs, _BAND_LEARNING_EPOCHS
-        )
-        state.base_kurtosis += (state.kurtosis - state.base_kurtosis) / min(
-            state.epochs, _BAND_LEARNING_EPOCHS
-        )
+        weight = 1 / min(state.epochs, _BAND_LEARNING_EPOCHS)
+        state.base_floor_db += (state.floor_db - state.base_floor_db) * weight
+        state.base_power_db += (state.power_db - state.base_power_db) * weight
+        state.base_kurtosis += (state.kurtosis - state.base_kurtosis) * weight
     if not math.isnan(row.spectrum_db[0]):
         _update_spectrum(state, row.spectrum_db, is_unharmed, room)
     out.floor_rise_db = state.floor_db - state.base_floor_db
+    out.power_rise_db = state.power_db - state.base_power_db
     out.kurtosis_change = state.kurtosis - state.base_kurtosis
     out.spectrum_change_db = state.spectrum_change_db if state.spectra > 1 else math.nan
+
+
+@step
+def restart_baselines_on_relief(states: Records, band_state: Record, loss_db: float) -> None:
+    """Levels that rise because the floor falls mean that the baselines were learnt under interference.
+
+    A spoofer raises the levels too, but can only add to the floor.
+    """
+    fall_db = band_state.steady_floor_db - band_state.floor_db
+    if not abs(loss_db) > _STEADY_DB:
+        band_state.steady_floor_db -= fall_db / max(min(band_state.epochs, QUICK_EPOCHS * 4), 1)
+    elif loss_db < 0 and fall_db > -0.5 * loss_db:
+        for slot in range(states.size):
+            states[slot].epochs = states[slot].base_epochs = 0

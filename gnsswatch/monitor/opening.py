@@ -1,6 +1,7 @@
 """The opening of a recording: its satellites, or why it shows none."""
 
 import dataclasses
+import statistics
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -8,11 +9,14 @@ import numpy as np
 
 from gnsswatch.capture.histogram import likely_cause_of_silence
 from gnsswatch.core.arrays import RawSamples
+from gnsswatch.core.constants import CHIP_RATE_HZ
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
 from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.one_shot import OPENING_S, Satellite, find_satellites
+from gnsswatch.receiver.refinement import Signal
 
+_IMAGE_CN0_DBHZ = 42.0  # an image is about 12 dB below the sky
 _ON_FREQUENCY_HZ = 10_000.0
 
 
@@ -46,29 +50,43 @@ class Opening:
             raise inversion_error(self._source) from None
         except InputError as error:
             raise InputError(f"{self._source.name}: {error}") from None
-        self.check_mirror([s.doppler_hz for s in satellites], [s.cn0_dbhz for s in satellites])
+        self.check_placement([s.doppler_hz for s in satellites], [s.cn0_dbhz for s in satellites])
         return satellites
 
-    def check_mirror(self, dopplers_hz: Sequence[float], cn0s_dbhz: Sequence[float]) -> None:
-        """Given what was found, raise `InputError` if the sky really lies on the other side of the centre.
+    def check_placement(self, dopplers_hz: Sequence[float], cn0s_dbhz: Sequence[float]) -> None:
+        """Given what was found, raise `InputError` if the sky really lies elsewhere in the band.
 
-        A wrong side shows nothing, or a faint image of the sky one chip rate away from it.
+        With a wrong IF or sense there is nothing to find, or a faint image of the sky one chip rate away.
         """
-        sample_format = self._source.sample_format
-        if not sample_format.if_hz or sample_format.datatype.components == 1:
+        strongest_dbhz = max(cn0s_dbhz, default=0.0)
+        if strongest_dbhz > _IMAGE_CN0_DBHZ and min(map(abs, dopplers_hz)) < _ON_FREQUENCY_HZ:
             return
-        if any(abs(doppler_hz) < _ON_FREQUENCY_HZ for doppler_hz in dopplers_hz):
-            return
-        mirrored = dataclasses.replace(sample_format, inverted=not sample_format.inverted)
+        if_hz, inverted = self._source.sample_format.if_hz, self._source.sample_format.inverted
+        if if_hz and self._source.sample_format.datatype.components == 2:
+            self._try_placement(if_hz, not inverted, strongest_dbhz)
+        for side in (-1, 1) if dopplers_hz else ():
+            elsewhere_hz = round(if_hz + statistics.median(dopplers_hz) + side * CHIP_RATE_HZ, -3)
+            self._try_placement(elsewhere_hz, inverted, strongest_dbhz)
+
+    def _try_placement(self, if_hz: float, inverted: bool, strongest_dbhz: float) -> None:
+        told = self._source.sample_format
         try:
-            found = find_satellites(np.concatenate(self._blocks), mirrored, wide=False)
-        except InvertedSpectrumError:
-            advice = f"Try --if {-sample_format.if_hz:.10g}."
-            raise InputError(
-                f"{self._source.name}: L1 lies on the other side of the centre. {advice}"
-            ) from None
-        if max((s.cn0_dbhz for s in found), default=0) > max(cn0s_dbhz, default=0) + 3:
+            placed = dataclasses.replace(told, if_hz=if_hz, inverted=inverted)
+            found: Sequence[Satellite | Signal] = find_satellites(
+                np.concatenate(self._blocks), placed, wide=False
+            )
+        except InvertedSpectrumError as error:
+            # The sky is there, the other way up. For complex samples that puts it across the centre.
+            found, inverted = error.signals, not inverted
+            if_hz *= -1 if told.datatype.components == 2 else 1
+        except InputError:  # the band does not reach that far
+            return
+        if max((one.cn0_dbhz for one in found), default=0) <= strongest_dbhz + 3:
+            return
+        if if_hz == told.if_hz:
             raise inversion_error(self._source)
+        advice = f"Try --if {if_hz:.10g}" + (" --invert." if inverted else ".")
+        raise InputError(f"{self._source.name}: L1 is not at the IF of {told.if_hz:.10g} Hz. {advice}")
 
     def explain_silence(self) -> str:
         cause = likely_cause_of_silence(np.concatenate(self._blocks), self._source.sample_format)

@@ -38,7 +38,7 @@ def receive(
 
     for number, epochs in enumerate(all_epochs()):
         if number == 0:
-            opening.check_mirror(epochs.channels["TCD"][0].tolist(), epochs.channels["CN0"][0].tolist())
+            opening.check_placement(epochs.channels["TCD"][0].tolist(), epochs.channels["CN0"][0].tolist())
         if number == 0 and not epochs.channels.size:
             silence = Event(
                 t_s=float(epochs.band["t_s"][-1]), kind=EventKind.RECEIVER, evidence=opening.explain_silence()

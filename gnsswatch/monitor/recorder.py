@@ -41,6 +41,8 @@ class Recorder:
 
     def add(self, block: Block) -> None:
         writer = self._begun()
+        for event in block.events:
+            self._first_events.setdefault(event.kind, event)
         self._waiting.append(block)
         self._tally.add(block.states)
         self._locked_epochs += np.bincount(
@@ -50,7 +52,6 @@ class Recorder:
             self._position = Position(float(last["lat_deg"]), float(last["lon_deg"]), float(last["height_m"]))
             self._oscillator_ppm = round(float(last["clock_drift_mps"]) / LIGHT_SPEED_MPS * 1e6, 3)
         for event in block.events:
-            self._first_events.setdefault(event.kind, event)
             writer.write_event(event)
         part_is_due = self._tally.epochs - self._stored_epochs >= PART_S * EPOCHS_PER_S
         if part_is_due:

@@ -34,6 +34,10 @@ _MAX_DRIFT_MEASUREMENTS = 32
 class InvertedSpectrumError(InputError):
     """The satellites' codes drift the opposite way to their carriers."""
 
+    def __init__(self, signals: Sequence[Signal]) -> None:
+        super().__init__("The spectrum is inverted.")
+        self.signals = signals
+
 
 def window_around(signals: Sequence[Signal]) -> Window:
     """Where the rest of the sky has to lie, given these satellites."""
@@ -121,7 +125,7 @@ class Acquirer:
             upright = _misfit(np.array([m.code_drift_chips_s for m in self._drifts]), sigmas)
             inverted = _misfit(np.array([m.drift_if_inverted_chips_s for m in self._drifts]), sigmas)
             if upright > 4 * inverted + 30:
-                raise InvertedSpectrumError
+                raise InvertedSpectrumError(signals)
             self._sense_is_settled = inverted > 4 * upright + 30
         return measured
 

@@ -65,9 +65,10 @@ class BackgroundSearch:
 
     def _endless_cold_plan(self) -> Iterator[list[tuple[Window, Depth]]]:
         """With nothing in view: where the sky last was, and in turn each far window."""
+        deep_windows = itertools.cycle(COLD_WINDOWS[1:])
         for turn, window in enumerate(itertools.cycle(COLD_WINDOWS), start=1):
             if turn % _FULL_SKY_EVERY_S == 0:
-                yield [(self._home, DEEP)]
+                yield [(self._home, DEEP), (next(deep_windows), DEEP)]
             else:
                 yield [(self._home, QUICK), (window, QUICK)]
 

@@ -46,6 +46,7 @@ def _common_shift_chips(
     offset_chips = float(np.median(shifts_chips - slope * dopplers_hz))
     if abs(offset_chips) < 0.7 * sample_chips:  # samples are lost whole
         offset_chips = 0.0
+        slope = min(slope and float(dopplers_hz @ shifts_chips / (dopplers_hz @ dopplers_hz)), 0.0)
     line_chips = offset_chips + slope * dopplers_hz
     scatter_chips = float(np.median(np.abs(shifts_chips - line_chips)))
     moved = np.median(np.abs(line_chips)) > max(MIN_SHIFT_CHIPS, 3 * scatter_chips)

@@ -11,7 +11,8 @@ from gnsswatch.core.jit import kernel, step
 MIN_WITNESSES = 3
 MIN_SHIFT_CHIPS = 0.025
 
-_COLLAPSE, _CODE_STEP, _PHASE_JUMP = range(3)
+# The signs: most peaks vanish, most codes step the same way, or a third of the channels are upset at all.
+_COLLAPSE, _CODE_STEP, _JOLT = range(3)
 _MIN_WITNESS_CN0_DBHZ = 34.0
 # Otherwise an attack that keeps upsetting the channels would never be judged.
 _DEAF_AFTER_FALSE_ALARM_S = 3.0
@@ -47,20 +48,19 @@ def _cast_votes(witness: Record, row: Record, votes: Floats) -> None:
     expected_snr = 10 ** (row.CN0 / 10) * EPOCH_S
     if 0.2 * expected_snr * row.noise_floor > row.PC**2:
         votes[_COLLAPSE] += 1
-        votes[_PHASE_JUMP] += 1  # a long gap collapses some channels, and only jolts the others
+        votes[_JOLT] += 1
         return
     error_chips = 0.75 * (row.LC - row.EC) / (row.LC + row.EC)
     witness.code_error_chips += 0.5 * (error_chips - witness.code_error_chips)
     witness.usual_code_error_chips += 0.05 * (error_chips - witness.usual_code_error_chips)
     step_chips = witness.code_error_chips - witness.usual_code_error_chips
-    if abs(step_chips) > max(MIN_SHIFT_CHIPS, 0.6 / math.sqrt(expected_snr)):
-        votes[_CODE_STEP] += math.copysign(1.0, step_chips)
+    is_jolted = abs(step_chips) > max(MIN_SHIFT_CHIPS, 0.6 / math.sqrt(expected_snr))
+    votes[_CODE_STEP] += math.copysign(1.0, step_chips) * is_jolted
     if not math.isnan(row.phase_error_cycles):
         usual_cycles = witness.usual_phase_error_cycles
-        votes[_PHASE_JUMP] += row.phase_error_cycles > 0.04 + max(
-            0.8 / math.sqrt(expected_snr), 3 * usual_cycles
-        )
+        is_jolted |= row.phase_error_cycles > 0.04 + max(0.8 / math.sqrt(expected_snr), 3 * usual_cycles)
         witness.usual_phase_error_cycles += 0.1 * (row.phase_error_cycles - usual_cycles)
+    votes[_JOLT] += is_jolted
 
 
 @kernel
@@ -82,7 +82,7 @@ def _watch_epochs(watches: Records, by_prn: Records, rows: Records, band: Record
                 _cast_votes(by_prn[row.PRN - 1], row, votes)
         disturbed = watch.disturbed_epochs > 0
         for sign in range(3):
-            needed = max(MIN_WITNESSES, witnesses * (0.34 if sign == _PHASE_JUMP else 0.55))
+            needed = max(MIN_WITNESSES, witnesses * (0.34 if sign == _JOLT else 0.55))
             if abs(votes[sign]) >= needed and band[epoch].t_s > watch.deaf_until_s[sign]:
                 watch.signs_seen[sign], disturbed = 1, True
         watch.disturbed_epochs += disturbed

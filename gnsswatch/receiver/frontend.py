@@ -143,18 +143,30 @@ def _clipped_fraction(raw: RawSamples, lowest: float, highest: float) -> float:
 
 
 @step
+def _is_constant(raw: RawSamples, components: int) -> bool:
+    n = components
+    while n < raw.size and raw[n] == raw[n - components]:
+        n += 1
+    return n >= raw.size
+
+
+@step
 def _unit_scale(raw: RawSamples, components: int) -> float:
     """One over the standard deviation, taken from sample to sample so that DC does not count."""
     total = 0.0
     for n in range(components, raw.size):
         total += (np.float64(raw[n]) - np.float64(raw[n - components])) ** 2
-    return math.sqrt(2 * raw.size / total) if total else 0.0
+    return math.sqrt(2 * raw.size / total)
 
 
 @step
 def _unpack(
     raw: RawSamples, settings: _Settings, state: Record, i: Floats32, q: Floats32, row: Record
 ) -> None:
+    row.clipped_fraction = _clipped_fraction(raw, settings.lowest, settings.highest)
+    if _is_constant(raw, settings.components):
+        i[:], q[:] = 0, 0
+        return
     if state.scale == 0:
         state.scale = _unit_scale(raw, settings.components)
     mean_i, mean_q = _split(raw, state.scale, state.scale * settings.q_sign, i, q)
@@ -162,7 +174,6 @@ def _unpack(
     if power > SILENCE_POWER:
         row.band_power_db = 10 * math.log10(power / state.scale**2)
         row.kurtosis = power_squared / power**2 * (1.5 if settings.components == 2 else 1.0)
-    row.clipped_fraction = _clipped_fraction(raw, settings.lowest, settings.highest)
 
 
 @step
@@ -225,5 +236,5 @@ def _convert(
             _decimate(wide[0], taps, factor, room[0], i)
             _decimate(wide[1], taps, factor, room[0], q)
         noise_power[epoch] = tap_noise_power(i, q, weights)
-        if noise_power[epoch] > SILENCE_POWER:
+        if not math.isnan(band[epoch].band_power_db):
             band[epoch].noise_floor_db = 10 * math.log10(noise_power[epoch] / state.scale**2)

@@ -47,6 +47,8 @@ class Navigator:
         self._position: Position | None = None
         self._rx_less_t_s = math.nan
         self._clock_bias_s = 0.0
+        self._jumps_ms: dict[int, float] = {}
+        self._jump_seen_s = -math.inf
         self._week_and_tow: tuple[int, float] | None = None
 
     def receiver_time_s(self, t_s: Floats) -> Floats:
@@ -143,7 +145,15 @@ class Navigator:
                         round((claim.sent_less_t_s + t_s + _TYPICAL_FLIGHT_S) / EPOCH_S) * EPOCH_S - t_s
                     )
                     self._clock_bias_s = 0.0
-        if len(jumps_ms) < 2:
+        return self._time_jump(jumps_ms, t_s) if jumps_ms else None
+
+    def _time_jump(self, fresh_ms: dict[int, float], t_s: float) -> Event | None:
+        """One jump shows in each channel's next header, and those need not all come in the same second."""
+        if t_s - self._jump_seen_s > _CLAIM_LIFE_S or fresh_ms.keys() & self._jumps_ms.keys():
+            self._jumps_ms, self._jump_seen_s = {}, t_s
+        was_reported = len(self._jumps_ms) >= 2
+        jumps_ms = self._jumps_ms = self._jumps_ms | fresh_ms
+        if was_reported or len(jumps_ms) < 2:
             return None
         jump_s = float(np.median(list(jumps_ms.values()))) / 1000
         self._rx_less_t_s += jump_s

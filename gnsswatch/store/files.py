@@ -20,6 +20,11 @@ class _Versioned(msgspec.Struct):
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists, and is never overwritten. Choose another --out.")
+    nearest = next(
+        path for path in (folder, *folder.absolute().parents) if path.exists() or path.is_symlink()
+    )
+    if not nearest.is_dir():
+        raise InputError(f"{folder} cannot be made: {nearest} is not a folder.")
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:

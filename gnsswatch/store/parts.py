@@ -56,7 +56,7 @@ def read_parts(folder: Path, columns: Sequence[str] | None = None) -> Iterator[p
     """One part at a time, in order."""
     for path in sorted(folder.glob("part-*.parquet")):
         try:
-            with pq.ParquetFile(path) as part:
+            with path.open("rb") as stream, pq.ParquetFile(stream) as part:
                 yield part.read(columns, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path}: it is damaged ({str(error).splitlines()[0]}).") from None

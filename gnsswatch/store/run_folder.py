@@ -107,4 +107,4 @@ class Run:
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.read_parquet(self.folder / name)
+        return pd.read_parquet(self.folder.absolute() / name)  # a relative path may pass for a URI

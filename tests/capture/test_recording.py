@@ -133,7 +133,9 @@ def test_wav_files(tmp_path, container, subtype):
 
 
 @pytest.mark.parametrize(
-    "stated_bytes", [NOISE.size * 2, 0, 0xFFFFFFFF], ids=["closed", "never closed", "streamed"]
+    "stated_bytes",
+    [NOISE.size * 2, 0, 40_000, 0xFFFFFFFF],
+    ids=["closed", "never closed", "wrapped", "streamed"],
 )
 def test_wav_with_the_auxi_chunk_of_sdr_programs(tmp_path, stated_bytes):
     auxi = struct.pack("<8H8HI", 2023, 5, 1, 22, 10, 30, 15, 0, *[0] * 8, 1_575_500_000).ljust(68, b"\0")
@@ -143,10 +145,6 @@ def test_wav_with_the_auxi_chunk_of_sdr_programs(tmp_path, stated_bytes):
     (tmp_path / "iq.wav").write_bytes(
         b"RIFF" + struct.pack("<I", riff_bytes) + body + NOISE.astype("<i2").tobytes()
     )
-    if not stated_bytes:
-        with pytest.raises(InputError, match="recorder is killed"):
-            open_recording(tmp_path / "iq.wav")
-        return
     opened = open_recording(tmp_path / "iq.wav")
     assert opened.sample_format.if_hz == -80e3
     assert opened.first_sample_utc == datetime(2023, 5, 22, 10, 30, 15, tzinfo=UTC)
@@ -188,6 +186,7 @@ def test_nan_is_named_with_its_place(tmp_path):
     [
         ("<i2", "ci8", "Try --format ci16_le"),
         ("i1", "ci16_le", "Try --format ci8"),
+        ("u1", "ci16_le", "Try --format cu8"),
         ("<f4", "ci16_le", "Try --format cf32_le"),
         ("<i2", "ci16_le", "antenna"),
         ("i1", "ci8", "antenna"),
@@ -195,7 +194,7 @@ def test_nan_is_named_with_its_place(tmp_path):
     ],
 )
 def test_silence_is_blamed_on_the_width_only_when_it_is_wrong(written, read_as, words):
-    block = NOISE.astype(written).view(Datatype(read_as).numpy_name)
+    block = (NOISE + 128 * (written == "u1")).astype(written).view(Datatype(read_as).numpy_name)
     assert words in likely_cause_of_silence(
         block, SampleFormat(datatype=Datatype(read_as), sample_rate_hz=2e6)
     )

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -198,3 +199,18 @@ def test_commands_import_only_what_they_need(clean, tmp_path, arguments, unwante
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()[-1].split()
     assert "typer" in modules
     assert not set(unwanted.split()) & set(modules)
+
+
+def test_a_folder_named_like_a_uri(clean, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run(["replay", str(clean / "sky"), "--duration", "3", "--out", "run-2027-01-02T17:21:00"]) == 0
+    assert len(Run("run-2027-01-02T17:21:00").receiver()) == 150
+
+
+def test_a_stopped_simulation_leaves_nothing(tmp_path):
+    (tmp_path / "long.toml").write_text("duration_s = 600")
+    with subprocess.Popen([*COMMAND, "simulate", "long.toml", "--out", "sky"], cwd=tmp_path) as process:
+        while process.poll() is None and not (tmp_path / "sky.sigmf-data").exists():
+            time.sleep(0.05)
+        process.terminate()
+    assert (process.returncode, [path.name for path in tmp_path.iterdir()]) == (130, ["long.toml"])

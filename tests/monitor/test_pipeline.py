@@ -73,3 +73,31 @@ def test_benign_runs_raise_no_alarm(family, seed):
     watched = Watched(random_scenario(family, seed))
     assert watched.alarms == []
     assert np.isfinite(watched.rows.p_authentic).mean() > 0.5
+
+
+@pytest.mark.parametrize("spread", [0, 0.3], ids=["dead radio", "unpowered antenna"])
+def test_losing_the_input_is_no_jamming(spread):
+    described = scenario(
+        12,
+        rate_hz=8e6,
+        front_end={"format": "cu8"},
+        jammer={"kind": "tone", "start_s": 10, "over_noise_db": 20},
+    )
+    raw = simulate(described)
+    raw[48_000_000:80_000_000] = np.rint(np.random.default_rng(0).normal(127.4, spread, 32_000_000))
+    watched = Watched(ArraySource(raw, described.front_end.sample_format))
+    assert [event.kind for event in watched.events] == ["receiver", "receiver", "jamming"]
+    assert watched.band.kurtosis_change.iloc[-1] < -0.5
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        {"fades": [{"start_s": 4, "loss_db": 12}], "gain_steps": [{"at_s": 7, "gain_db": 5}]},
+        {"jammer": {"end_s": 5, "over_noise_db": 6}},
+        {"jammer": {"end_s": 9, "ramp_s": 0.01, "over_noise_db": 0}},
+    ],
+    ids=["gain step in a blockage", "interference ends", "slight interference ends"],
+)
+def test_what_looks_like_an_attack_and_is_none(trouble):
+    assert Watched(scenario(13, **trouble)).alarms == []

@@ -162,10 +162,12 @@ def test_ten_milliseconds_are_enough_for_strong_satellites():
             "Add --invert",
         ),
         ({"sample_rate_hz": 4e6, "if_hz": -5e5}, {"if_hz": 5e5}, "Try --if -500000"),
+        ({"sample_rate_hz": 4e6, "if_hz": 1e6}, {}, r"Try --if (99\d|100\d)000\."),
+        ({"sample_rate_hz": 4e6, "if_hz": -1.023e6}, {}, r"Try --if -102\d000\."),
     ],
     ids=str,
 )
-def test_a_mirrored_spectrum_is_named(front_end, told, advice):
+def test_a_mirrored_or_misplaced_spectrum_is_named(front_end, told, advice):
     described = scenario(0.4, front_end=front_end)
     radio = described.front_end
     source = ArraySource(

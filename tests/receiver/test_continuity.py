@@ -70,3 +70,19 @@ def test_the_loss_in_a_real_recording_is_noticed():
     ).events
     assert event.kind == "receiver"
     assert event.evidence.startswith("lost samples")
+
+
+@pytest.mark.parametrize(("at_s", "ppm"), [(3.0, 30), (3.13, 60), (3.31, -45)])
+def test_a_lost_rtl_sdr_buffer_with_the_oscillator_off(at_s, ppm):
+    watched = Watched(
+        scenario(5, front_end={"oscillator_ppm": ppm}, gaps=[{"at_s": at_s, "samples": 131_072}])
+    )
+    assert [event.evidence[:12] for event in watched.events] == ["lost samples"]
+
+
+def test_a_jump_in_time_counts_once_when_its_headers_straddle_a_second():
+    described = scenario(18, sky={"satellites": 6}, gaps=[{"at_s": 5.2, "samples": 40_960}])
+    raw = simulate(described)[2 * 522_240 :]
+    watched = Watched(ArraySource(raw, described.front_end.sample_format))
+    assert len(watched.events) == 1
+    assert watched.last.PD.between(1.7e7, 2.9e7).all()

@@ -6,7 +6,7 @@ from gnsswatch.training.shipped import TEST_SEEDS, TRAINING_SEEDS, Outcome, fit,
 
 
 def test_a_model_fitted_to_some_scenarios_classes_another():
-    tables = [labelled_rows(family, 7) for family in ("open sky", "meaconing", "another place")]
+    tables = [labelled_rows(family, seed) for family in ("open sky", "meaconing") for seed in range(4)]
     trees = compile_trees(fit(*(np.concatenate(column) for column in zip(*tables, strict=True))))
     features, labels = labelled_rows("meaconing", 8)
     assert 0.05 < (labels == 1).mean() < 0.95

@@ -19,7 +19,7 @@ def simulate(
     ],
     out: Annotated[Path, Option(metavar="FILE", help="Makes FILE.sigmf-meta and FILE.sigmf-data.")],
 ) -> None:
-    """Write a simulated sky as a SigMF recording, with the attack as annotations."""
+    """Write a simulated sky as SigMF, with the attack annotated."""
     from gnsswatch.bench.scenario import load_scenario
 
     loaded = load_scenario(scenario)

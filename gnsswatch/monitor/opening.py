@@ -43,6 +43,9 @@ class Opening:
             self._blocks.append(block[: self._missing])
             self._missing -= block.size
 
+    def release(self) -> None:
+        self._blocks, self._missing = [], 0
+
     def satellites(self) -> list[Satellite]:
         try:
             satellites = find_satellites(np.concatenate(self._blocks), self._source.sample_format)

@@ -37,14 +37,18 @@ def receive(
             raise inversion_error(source) from None
 
     for number, epochs in enumerate(all_epochs()):
-        if number == 0:
-            opening.check_placement(epochs.channels["TCD"][0].tolist(), epochs.channels["CN0"][0].tolist())
-        if number == 0 and not epochs.channels.size:
-            silence = Event(
-                t_s=float(epochs.band["t_s"][-1]), kind=EventKind.RECEIVER, evidence=opening.explain_silence()
-            )
-            epochs = dataclasses.replace(epochs, events=(silence,))
-        yield epochs
+        yield _checked(epochs, opening) if number == 0 else epochs
+
+
+def _checked(first: Epochs, opening: Opening) -> Epochs:
+    opening.check_placement(first.channels["TCD"][0].tolist(), first.channels["CN0"][0].tolist())
+    if not first.channels.size:
+        silence = Event(
+            t_s=float(first.band["t_s"][-1]), kind=EventKind.RECEIVER, evidence=opening.explain_silence()
+        )
+        first = dataclasses.replace(first, events=(silence,))
+    opening.release()
+    return first
 
 
 class Judge:

@@ -60,17 +60,16 @@ class BackgroundSearch:
             found = self._find_absent(samples, signals)
             self._acquirer.check_sense(samples, found)
         else:
-            found = self._acquirer.survey(samples, next(self._cold_plan))
+            found = self._acquirer.survey(samples, [next(self._cold_plan)])
         self._tracker.start_behind(found, samples, grid)
 
-    def _endless_cold_plan(self) -> Iterator[list[tuple[Window, Depth]]]:
-        """With nothing in view: where the sky last was, and in turn each far window."""
-        deep_windows = itertools.cycle(COLD_WINDOWS[1:])
-        for turn, window in enumerate(itertools.cycle(COLD_WINDOWS), start=1):
-            if turn % _FULL_SKY_EVERY_S == 0:
-                yield [(self._home, DEEP), (next(deep_windows), DEEP)]
-            else:
-                yield [(self._home, QUICK), (window, QUICK)]
+    def _endless_cold_plan(self) -> Iterator[tuple[Window, Depth]]:
+        """With nothing in view: where the sky last was or, until it is seen, far off every other turn."""
+        far_windows = {QUICK: itertools.cycle(COLD_WINDOWS[1:]), DEEP: itertools.cycle(COLD_WINDOWS[1:])}
+        for turn in itertools.count(2):
+            depth = DEEP if turn % (2 * _FULL_SKY_EVERY_S) < 2 else QUICK
+            is_far = turn % 2 and not self._last_seen
+            yield next(far_windows[depth]) if is_far else self._home, depth
 
     def _drop_cross_correlation_locks(self) -> list[Signal]:
         """A channel whose satellite has faded may slide on to a strong one. Returns the sound ones."""

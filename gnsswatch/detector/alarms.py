@@ -5,6 +5,7 @@ takes several satellites, for some time, and ends only after a longer calm.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from gnsswatch.core.constants import EPOCHS_PER_S, PRN_COUNT
 from gnsswatch.core.jit import kernel
 from gnsswatch.core.records import STATES, Event, EventKind, SignalClass, Verdict
 from gnsswatch.detector.evidence import loss_evidence, spoofing_evidence
+from gnsswatch.features.interference import Interference
 
 MIN_JUDGED_SATELLITES = 4
 JAMMING_LOSS_DB = 6.0
@@ -63,44 +65,41 @@ class Alarms:
         counts = np.zeros((len(t_s), 3), np.int64)
         _weigh(self._suspicion, rows, probabilities, is_suspect, counts)
 
-        states, events = [], []
-        for epoch, ((judged, suspects, doubtful), band) in enumerate(
-            zip(counts.tolist(), interference.tolist(), strict=True)
-        ):
-            loss_db = band[0]
+        states: list[int] = []
+        events: list[Event] = []
+        by_epoch = zip(t_s.tolist(), counts.tolist(), interference.tolist(), strict=True)
+        for epoch, (now_s, (judged, suspects, doubtful), values) in enumerate(by_epoch):
             can_judge = judged >= MIN_JUDGED_SATELLITES
-            self._has_seen_sky |= can_judge
-            is_harmed, is_well = loss_db >= JAMMING_LOSS_DB, can_judge and not loss_db >= _RECOVERED_LOSS_DB
-            is_interfered = _shows_interference(*band[1:])
-            if not is_interfered:
-                self._unexplained_loss_db = loss_db if self._degraded.is_on else 0.0
-            # A gain step in the middle of a blockage is not what caused it.
-            is_jammed = (
-                is_harmed and is_interfered and not loss_db - self._unexplained_loss_db < _RECOVERED_LOSS_DB
-            )
-            news = []
             if self._spoofing.flips(suspects >= _MIN_SUSPECTS, can_judge and doubtful < _MIN_SUSPECTS - 1):
                 if self._spoofing.is_on:
-                    events.append(
-                        _spoofing_event(
-                            t_s[epoch], rows[epoch], field[epoch], probabilities[epoch], is_suspect[epoch]
-                        )
-                    )
+                    seen = rows[epoch], field[epoch], probabilities[epoch], is_suspect[epoch]
+                    events.append(_spoofing_event(now_s, *seen))
                 else:
-                    news.append(self._ended("no satellite has looked false for 10 s"))
-            if self._jamming.flips(is_jammed, is_well or (can_judge and not is_interfered)):
-                evidence = loss_evidence(interference[epoch])
-                news.append(
-                    (EventKind.JAMMING, evidence)
-                    if self._jamming.is_on
-                    else self._ended("the jamming has ended")
-                )
-            is_unexplained = self._has_seen_sky and not self._jamming.is_on
-            if self._degraded.flips(is_unexplained and (is_harmed or not can_judge), is_well):
-                news.append((EventKind.RECEIVER, self._degradation(judged, interference[epoch])))
-            events += [Event(t_s=float(t_s[epoch]), kind=kind, evidence=evidence) for kind, evidence in news]
+                    events.append(self._ended(now_s, "no satellite has looked false for 10 s"))
+            events += self._judge_loss(now_s, judged, Interference(*values))
             states.append(STATES.index(self._state(can_judge)))
         return np.array(states, np.int8), events
+
+    def _judge_loss(self, t_s: float, judged: int, band: Interference) -> Iterator[Event]:
+        """A loss of C/N0 is jamming when the band shows its cause, and otherwise only a degraded signal."""
+        can_judge, is_interfered = judged >= MIN_JUDGED_SATELLITES, _shows_interference(band)
+        self._has_seen_sky |= can_judge
+        is_harmed = band.cn0_loss_db >= JAMMING_LOSS_DB
+        is_well = can_judge and not band.cn0_loss_db >= _RECOVERED_LOSS_DB
+        if not is_interfered:
+            self._unexplained_loss_db = band.cn0_loss_db if self._degraded.is_on else 0.0
+        # A gain step in the middle of a blockage is not what caused it.
+        came_first = band.cn0_loss_db - self._unexplained_loss_db < _RECOVERED_LOSS_DB
+
+        is_over = is_well or (can_judge and not is_interfered)
+        if self._jamming.flips(is_harmed and is_interfered and not came_first, is_over):
+            if self._jamming.is_on:
+                yield Event(t_s=t_s, kind=EventKind.JAMMING, evidence=loss_evidence(band))
+            else:
+                yield self._ended(t_s, "the jamming has ended")
+        is_unexplained = self._has_seen_sky and not self._jamming.is_on
+        if self._degraded.flips(is_unexplained and (is_harmed or not can_judge), is_well):
+            yield Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=self._degradation(judged, band))
 
     def _state(self, can_judge: bool) -> Verdict:
         if self._spoofing.is_on:
@@ -109,28 +108,27 @@ class Alarms:
             return Verdict.JAMMING
         return Verdict.AUTHENTIC if can_judge else Verdict.UNDECIDED
 
-    def _ended(self, words: str) -> tuple[EventKind, str]:
+    def _ended(self, t_s: float, words: str) -> Event:
         """`clear` is kept for the end of the last alarm."""
         if self._spoofing.is_on or self._jamming.is_on:
-            return EventKind.RECEIVER, f"{words}, but the {self._state(True)} alarm stands"
-        return EventKind.CLEAR, words
+            words += f", but the {self._state(can_judge=True)} alarm stands"
+            return Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=words)
+        return Event(t_s=t_s, kind=EventKind.CLEAR, evidence=words)
 
-    def _degradation(self, judged: int, interference: Records) -> str:
+    def _degradation(self, judged: int, band: Interference) -> str:
         if not self._degraded.is_on:
             return f"signal recovered: {judged} satellites"
         if judged < MIN_JUDGED_SATELLITES:
             return f"signal degraded: {judged} satellites left, too few to judge"
-        return f"signal degraded: {loss_evidence(interference)}"
+        return f"signal degraded: {loss_evidence(band)}"
 
 
-def _shows_interference(
-    floor_rise_db: float, power_rise_db: float, kurtosis_change: float, spectrum_change_db: float
-) -> bool:
+def _shows_interference(band: Interference) -> bool:
     """Behind an AGC only the band's shape can show it. A dead antenna changes that too, but loses power."""
-    is_reshaped = (
-        spectrum_change_db > _JAMMING_SPECTRUM_CHANGE_DB or abs(kurtosis_change) > _JAMMING_KURTOSIS_CHANGE
-    )
-    return floor_rise_db > _JAMMING_FLOOR_RISE_DB or (is_reshaped and power_rise_db > _JAMMING_LEAST_POWER_DB)
+    is_reshaped = band.spectrum_change_db > _JAMMING_SPECTRUM_CHANGE_DB
+    is_reshaped |= abs(band.kurtosis_change) > _JAMMING_KURTOSIS_CHANGE
+    has_kept_power = band.power_rise_db > _JAMMING_LEAST_POWER_DB
+    return band.floor_rise_db > _JAMMING_FLOOR_RISE_DB or (is_reshaped and has_kept_power)
 
 
 def _spoofing_event(
@@ -138,7 +136,7 @@ def _spoofing_event(
 ) -> Event:
     judged = ~np.isnan(probabilities[:, 0])
     return Event(
-        t_s=float(t_s),
+        t_s=t_s,
         kind=EventKind.SPOOFING,
         signal_class=SignalClass(1 + int(probabilities[is_suspect, 1:].sum(axis=0).argmax())),
         prns=tuple(rows["PRN"][is_suspect].tolist()),

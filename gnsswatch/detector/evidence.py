@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gnsswatch.core.arrays import Record, Records
+from gnsswatch.core.arrays import Records
+from gnsswatch.features.interference import Interference
 
 _LEVEL_DB = 1.0
 _DISTORTION_SIGMAS = 5.0
@@ -41,13 +42,10 @@ def spoofing_evidence(rows: Records, field: Records, suspects: int) -> str:
     return "; ".join([*parts, f"the model doubts {suspects} of {total} satellites"])
 
 
-def loss_evidence(interference: Record) -> str:
-    parts = [
-        f"C/N0 down {interference['cn0_loss_db']:.1f} dB",
-        f"noise floor {interference['floor_rise_db']:+.1f} dB",
-    ]
-    if interference["spectrum_change_db"] > 3:
-        parts.append(f"part of the spectrum up {interference['spectrum_change_db']:.0f} dB against the rest")
-    if abs(interference["kurtosis_change"]) > 0.2:
-        parts.append(f"kurtosis {interference['kurtosis_change']:+.1f}")
+def loss_evidence(band: Interference) -> str:
+    parts = [f"C/N0 down {band.cn0_loss_db:.1f} dB", f"noise floor {band.floor_rise_db:+.1f} dB"]
+    if band.spectrum_change_db > 3:
+        parts.append(f"part of the spectrum up {band.spectrum_change_db:.0f} dB against the rest")
+    if abs(band.kurtosis_change) > 0.2:
+        parts.append(f"kurtosis {band.kurtosis_change:+.1f}")
     return "; ".join(parts)

@@ -1,6 +1,7 @@
 """What interference does to the whole receiver, against the run's own baseline."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS
 from gnsswatch.features.ordering import insert, median
 
-INTERFERENCE_NAMES = (
-    "cn0_loss_db",
-    "floor_rise_db",
-    "power_rise_db",
-    "kurtosis_change",
-    "spectrum_change_db",
-)
+
+class Interference(NamedTuple):
+    cn0_loss_db: float
+    floor_rise_db: float
+    power_rise_db: float
+    kurtosis_change: float
+    spectrum_change_db: float
+
+
+INTERFERENCE_NAMES = Interference._fields
 INTERFERENCE = np.dtype([(name, "f4") for name in INTERFERENCE_NAMES])
 
 QUICK_EPOCHS = 5

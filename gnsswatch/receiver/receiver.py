@@ -82,7 +82,7 @@ class Receiver:
         self._bounds: Integers = instants.astype(np.int64)
         self._grid["end_sample"] = instants[1:]
         self._grid["t_s"] = self._start_s + epochs[1:] / EPOCHS_PER_S
-        self._grid["rx_s"] = self._navigator.receiver_time_s(self._grid["t_s"])
+        self._grid["rx_s"] = self._navigator.time.receiver_time_s(self._grid["t_s"])
         self._slots = self._tracker.slots()
 
     def _epochs_waiting(self) -> int:
@@ -131,7 +131,7 @@ class Receiver:
     def _end_tick(self, samples: Baseband, grid: Records, rows: Records, band: Records) -> tuple[Event, ...]:
         band["spectrum_db"][-1] = spectrum_db(samples, self._frontend.scale)
         if gap := self._continuity.end_tick(samples, grid):
-            self._navigator.forget_time()
+            self._navigator.time.forget()
         time_jump = None
         if self._epochs_done % EPOCHS_PER_S == 0:
             time_jump = self._navigator.decode(float(grid["t_s"][-1]))

@@ -31,7 +31,7 @@ class Depth(NamedTuple):
 
 
 QUICK = Depth(4, 2)  # reaches about 40 dB-Hz
-DEEP = Depth(8, 4)  # reaches about 35 dB-Hz
+DEEP = Depth(8, 4)  # reaches about 34 dB-Hz
 
 
 class Window(NamedTuple):

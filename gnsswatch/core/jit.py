@@ -17,8 +17,11 @@ _PACKAGE_PARENT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (gnsswatch\.\w+\.\w+) import", re.MULTILINE)
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+# Where a callee is not inlined, the linker picks one of several differently optimised copies of it, and
+# freshly compiled code then rounds otherwise than cached code.
+_OPTIONS = {"error_model": "numpy", "forceinline": True}
 # Steps keep no reference counts, which would cost an atomic operation for every slice.
-_STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_STEP_OPTIONS = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -39,7 +42,7 @@ def kernel(function: _F) -> _F:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _source_digest(function.__module__))
     try:
-        return cast(_F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=False)(function))
+        return cast(_F, numba.njit(cache=True, nogil=True, fastmath=False, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = previous
 
@@ -56,4 +59,4 @@ def vector_step(function: _F) -> _F:
 
 def inlined(function: _F) -> _F:
     """Leave a function to Python, and let kernels call it too."""
-    return cast(_F, register_jitable(error_model="numpy", fastmath=False)(function))
+    return cast(_F, register_jitable(fastmath=False, **_OPTIONS)(function))

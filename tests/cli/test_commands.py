@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from support import COMMAND, gnsswatch, scenario, simulate
 
@@ -43,9 +42,7 @@ def test_a_pipe_gives_what_the_api_gives_from_the_file(clean, tmp_path):
     assert not (tmp_path / "piped" / "report.html").exists()
     assert replay(open_recording(clean / "sky"), tmp_path / "api", report=False).verdict == "authentic"
     piped, direct = (Run(tmp_path / name).observables() for name in ("piped", "api"))
-    # Freshly compiled and cached kernels may differ in the last bit of TOW, which is 1.7 m/s of range rate.
-    assert_allclose(piped.pop("res_DO_PD"), direct.pop("res_DO_PD"), atol=4)
-    assert_frame_equal(piped, direct, atol=1e-4)
+    assert_frame_equal(piped, direct, check_exact=True)
 
 
 def test_start_duration_and_date(clean, tmp_path):

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from gnsswatch.core.arrays import Floats
 from gnsswatch.core.constants import WEEK_S
+from gnsswatch.core.jit import inlined
 
 GPS_ORIGIN = datetime(1980, 1, 6)
 BROADCAST_WEEKS = 1024
@@ -13,6 +14,7 @@ BROADCAST_WEEKS = 1024
 _Seconds = TypeVar("_Seconds", float, Floats)
 
 
+@inlined
 def wrap_week_s(difference_s: _Seconds) -> _Seconds:
     """A difference of two seconds of week, taken the short way round."""
     return difference_s - WEEK_S * ((difference_s + WEEK_S / 2) // WEEK_S)

@@ -96,18 +96,16 @@ def _order_column(matrix: Floats32, column: int, room: Floats) -> int:
 
 
 @step
-def _spread_and_third_lowest(matrix: Floats32, column: int, room: Floats) -> tuple[float, float]:
-    count = _order_column(matrix, column, room)
-    if count < MIN_VALUES:
-        return math.nan, math.nan
-    return room[count - 1 - count // 4] - room[count // 4], room[2]
+def _median_and_third(ordered: Floats, count: int) -> tuple[float, float]:
+    """The third largest shows an attack on a few satellites, which the median hides."""
+    return median(ordered, count), ordered[count - 3] if count >= MIN_VALUES else math.nan
 
 
 @step
-def _median_and_third(matrix: Floats32, column: int, room: Floats) -> tuple[float, float]:
-    """The third largest shows an attack on a few satellites, which the median hides."""
-    count = _order_column(matrix, column, room)
-    return median(room, count), room[count - 3] if count >= MIN_VALUES else math.nan
+def _spread_and_third_lowest(ordered: Floats, count: int) -> tuple[float, float]:
+    if count < MIN_VALUES:
+        return math.nan, math.nan
+    return ordered[count - 1 - count // 4] - ordered[count // 4], ordered[2]
 
 
 @step
@@ -127,14 +125,14 @@ def _update_channel(state: Record, row: Record, disturbed: bool, out: Record) ->
 
 @step
 def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: Records, room: Floats) -> None:
-    level_change_db, third_level_change_db = _median_and_third(matrix, _LEVEL, room)
-    level_spread_db, low_level_change_db = _spread_and_third_lowest(matrix, _LEVEL, room)
-    ripple_db, third_ripple_db = _median_and_third(matrix, _RIPPLE, room)
-    distortion_sigmas, third_distortion_sigmas = _median_and_third(matrix, _DISTORTION, room)
-    rate_error_mps, walk_m = (
-        _median_and_third(matrix, _RATE, room)[0],
-        _median_and_third(matrix, _WALK, room)[0],
-    )
+    levels = _order_column(matrix, _LEVEL, room)
+    level_change_db, third_level_change_db = _median_and_third(room, levels)
+    level_spread_db, low_level_change_db = _spread_and_third_lowest(room, levels)
+    ripple_db, third_ripple_db = _median_and_third(room, _order_column(matrix, _RIPPLE, room))
+    distortions = _order_column(matrix, _DISTORTION, room)
+    distortion_sigmas, third_distortion_sigmas = _median_and_third(room, distortions)
+    rate_error_mps = median(room, _order_column(matrix, _RATE, room))
+    walk_m = median(room, _order_column(matrix, _WALK, room))
     judged = doubled = 0
     signal_hz = 0.0
     for channel in range(rows.size):

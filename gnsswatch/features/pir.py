@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Record, Records
-from gnsswatch.core.constants import PRN_COUNT, WEEK_S
+from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.errors import InputError
+from gnsswatch.core.gpstime import wrap_week_s
 from gnsswatch.core.jit import kernel, step
 
 PIR_NAMES = (
@@ -21,7 +22,6 @@ PIR_NAMES = (
     "res_CN0_slope",
 )
 PIR = np.dtype([(name, "f8") for name in PIR_NAMES])
-DEFAULT_WINDOW_EPOCHS = 10
 
 _STATE = np.dtype(
     [
@@ -36,7 +36,7 @@ _STATE = np.dtype(
 class PirResiduals:
     """Each satellite has its own window, which starts afresh where `lock_epochs` is 0."""
 
-    def __init__(self, window_epochs: int = DEFAULT_WINDOW_EPOCHS) -> None:
+    def __init__(self, window_epochs: int) -> None:
         if not 1 <= window_epochs <= 100_000:
             raise InputError(f"The residuals' window has to be 1 to 100,000 epochs, not {window_epochs}.")
         self._states = np.zeros(PRN_COUNT, _STATE)
@@ -51,12 +51,6 @@ class PirResiduals:
 
 
 @step
-def _elapsed_s(later_s: float, earlier_s: float) -> float:
-    """Across the end of the week too."""
-    return later_s - earlier_s - WEEK_S * float(np.rint((later_s - earlier_s) / WEEK_S))
-
-
-@step
 def _rx_variance_s2(state: Record, ring: Floats, rx_s: float) -> float:
     """The sample variance of the ring's worth of values that ends with this one."""
     if math.isnan(rx_s):
@@ -67,10 +61,10 @@ def _rx_variance_s2(state: Record, ring: Floats, rx_s: float) -> float:
         # Once a lap, sum again from a nearby origin: times of week are too large to square.
         state.rx_origin_s, state.rx_sum_s, state.rx_sum_s2 = rx_s, 0.0, 0.0
         for kept_s in ring[: state.rx_epochs]:
-            state.rx_sum_s += _elapsed_s(kept_s, rx_s)
-            state.rx_sum_s2 += _elapsed_s(kept_s, rx_s) ** 2
-    entering_s = _elapsed_s(rx_s, state.rx_origin_s)
-    leaving_s = _elapsed_s(ring[place], state.rx_origin_s) if state.rx_epochs >= ring.size else 0.0
+            state.rx_sum_s += wrap_week_s(kept_s - rx_s)
+            state.rx_sum_s2 += wrap_week_s(kept_s - rx_s) ** 2
+    entering_s = wrap_week_s(rx_s - state.rx_origin_s)
+    leaving_s = wrap_week_s(ring[place] - state.rx_origin_s) if state.rx_epochs >= ring.size else 0.0
     state.rx_sum_s += entering_s - leaving_s
     state.rx_sum_s2 += entering_s**2 - leaving_s**2
     ring[place] = rx_s
@@ -88,9 +82,9 @@ def _update_row(state: Record, rx_ring: Floats, cn0_ring: Floats, row: Record, o
     out.res_PIP_PQP = abs(np.float64(row.PIP) - row.PQP)
     out.res_EC_LC = abs(np.float64(row.EC) - row.LC)
     if state.epochs:
-        out.res_DO_PD = abs(row.DO - (row.PD - state.PD) / _elapsed_s(row.RX, state.RX))
+        out.res_DO_PD = abs(row.DO - (row.PD - state.PD) / wrap_week_s(row.RX - state.RX))
         out.res_CN0_jump = abs(row.CN0 - state.CN0)
-        out.res_TOW = _elapsed_s(row.TOW, state.TOW)
+        out.res_TOW = wrap_week_s(row.TOW - state.TOW)
         out.res_TCD_jump = abs(row.TCD - state.TCD)
     out.res_RX_var = _rx_variance_s2(state, rx_ring, row.RX)
     place = state.epochs % cn0_ring.size

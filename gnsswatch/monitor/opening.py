@@ -3,7 +3,6 @@
 import dataclasses
 import statistics
 from collections.abc import Sequence
-from contextlib import closing
 
 import numpy as np
 
@@ -98,11 +97,10 @@ class Opening:
 
 def read_opening(source: IqSource) -> Opening:
     opening = Opening(source)
-    with closing(block for block in source.blocks()) as blocks:
-        for block in blocks:
-            opening.keep(block)
-            if opening.is_complete:
-                break
+    for block in source.blocks():
+        opening.keep(block)
+        if opening.is_complete:
+            break
     return opening
 
 

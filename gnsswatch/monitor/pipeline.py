@@ -51,10 +51,10 @@ def _checked(first: Epochs, opening: Opening) -> Epochs:
     return first
 
 
-class Judge:
+class _Judge:
     """The rest of the pipeline: residuals, model and alarms."""
 
-    def __init__(self, model: ChannelModel, first_sample_utc: datetime | None = None) -> None:
+    def __init__(self, model: ChannelModel, first_sample_utc: datetime | None) -> None:
         self._model = model
         self._first_sample_utc = first_sample_utc
         self._pir = PirResiduals(model.card.pir_window_epochs)
@@ -87,6 +87,12 @@ class Judge:
         )
 
 
+def judge(
+    source: IqSource, model: ChannelModel, *, date: datetime | None, threads: int | None
+) -> Iterator[Block]:
+    return map(_Judge(model, source.first_sample_utc), receive(source, date=date, threads=threads))
+
+
 def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
     if folder is not None and not Path(folder).is_dir():
         raise InputError(f"{folder} is not a model folder.")
@@ -101,4 +107,4 @@ def watch(
     threads: int | None = None,
 ) -> Iterator[Block]:
     """Yield the epochs and events that `replay` would store, and store nothing. Raises `InputError`."""
-    return map(Judge(load_model(model), source.first_sample_utc), receive(source, date=date, threads=threads))
+    return judge(source, load_model(model), date=date, threads=threads)

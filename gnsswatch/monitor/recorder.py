@@ -76,9 +76,8 @@ class Recorder:
         if self._writer is None:
             self._writer = RunWriter(self._folder)
             self._writer.write_summary(self._summary("running"))
-            self._store_parts(
-                self._writer
-            )  # without rows, so that the tables have their columns from the start
+            # Without rows, so that the tables have their columns from the start.
+            self._store_parts(self._writer)
         return self._writer
 
     def _store_parts(self, writer: RunWriter) -> None:

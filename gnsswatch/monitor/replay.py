@@ -12,7 +12,7 @@ from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
 from gnsswatch.core.version import __version__
 from gnsswatch.monitor.block import Block
-from gnsswatch.monitor.pipeline import Judge, load_model, receive
+from gnsswatch.monitor.pipeline import judge, load_model
 from gnsswatch.monitor.recorder import Recorder
 from gnsswatch.receiver.frontend import choose_decimation
 from gnsswatch.store.files import require_unused
@@ -48,9 +48,7 @@ def replay(
     versions = {"gnsswatch": __version__, "model": f"{channel_model.card.name} {channel_model.card.version}"}
     recorder = Recorder(folder, source.start_s, settings, versions)
     try:
-        for block in map(
-            Judge(channel_model, source.first_sample_utc), receive(source, date=date, threads=threads)
-        ):
+        for block in judge(source, channel_model, date=date, threads=threads):
             recorder.add(block)
             if on_block:
                 on_block(block)

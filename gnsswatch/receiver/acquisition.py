@@ -11,7 +11,7 @@ from gnsswatch.core.constants import ALL_PRNS
 from gnsswatch.core.errors import InputError
 from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
 from gnsswatch.receiver.correlator import Replicas
-from gnsswatch.receiver.refinement import DriftMeasurement, Refiner, Signal
+from gnsswatch.receiver.refinement import MEASURED_S, DriftMeasurement, Refiner, Signal
 from gnsswatch.receiver.search import DEEP, QUICK, Depth, Peak, Snapshot, Window
 from gnsswatch.receiver.workers import Workers
 
@@ -64,7 +64,7 @@ class Acquirer:
 
     def survey(self, samples: Baseband, plan: Iterable[tuple[Window, Depth]] = COLD_PLAN) -> list[Signal]:
         """Go through the plan until a satellite shows, then search the whole sky around it."""
-        if samples.first(0.04).noise_power() <= SILENCE_POWER:
+        if samples.first(MEASURED_S).noise_power() <= SILENCE_POWER:
             return []
         refiner = Refiner(samples, self._replicas)
         for window, depth in plan:

@@ -9,7 +9,7 @@ from gnsswatch.core.constants import EPOCH_S, PRN_COUNT
 from gnsswatch.core.records import OBSERVATION, unknown
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.channel import CHANNEL, HELD_FIELDS, NO_EDGE
-from gnsswatch.receiver.correlator import Replicas, code_period_samples, new_scratch
+from gnsswatch.receiver.correlator import Replicas, new_scratch
 from gnsswatch.receiver.refinement import Signal
 from gnsswatch.receiver.tracking import track
 from gnsswatch.receiver.workers import Workers
@@ -46,9 +46,7 @@ class Tracker:
     def start(self, signal: Signal, samples: Baseband) -> None:
         """Begin a new lock at the start of these samples."""
         slot, rate_hz = signal.prn - 1, samples.rate_hz
-        self._replicas.get(
-            signal.prn, code_period_samples(rate_hz, signal.doppler_hz, signal.code_drift_chips_s)
-        )
+        self._replicas.get(signal.prn, signal.period_samples(rate_hz))
         self.channels[slot] = np.zeros((), CHANNEL)
         channel = self.channels[slot]
         channel["prn"], channel["lock_id"] = signal.prn, next(self._lock_ids)

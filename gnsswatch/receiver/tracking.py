@@ -14,6 +14,7 @@ from gnsswatch.core.constants import (
     PERIODS_PER_BIT,
     WEEK_S,
 )
+from gnsswatch.core.gpstime import wrap_week_s
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import EARLY, LATE, PROMPT, TAP_COUNT
 from gnsswatch.receiver.baseband import Baseband
@@ -134,8 +135,7 @@ def _measure_ranges(channel: Record, rate_hz: float, epoch: Record, row: Record)
     row.code_range_m = LIGHT_SPEED_MPS * (epoch.t_s - sent_s - channel.range_origin_s)
     row.RX = epoch.rx_s
     row.TOW = (channel.tow_at_start_ms * CODE_PERIOD_S + sent_s) % WEEK_S
-    flight_s = row.RX - row.TOW
-    row.PD = LIGHT_SPEED_MPS * (flight_s - WEEK_S * np.rint(flight_s / WEEK_S))
+    row.PD = LIGHT_SPEED_MPS * wrap_week_s(row.RX - row.TOW)
 
 
 @step

@@ -110,6 +110,16 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that no true sky can show. It raises the spoofing alarm at once, and keeps it up."""
+
+    t_s: float
+    evidence: str
+    prns: tuple[int, ...]
+    signal_class: SignalClass
+
+
+@dataclass(frozen=True, kw_only=True)
 class Epochs:
     """Consecutive 20 ms epochs, as the receiver measured them."""
 

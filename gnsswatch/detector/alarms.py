@@ -5,7 +5,7 @@ takes several satellites, for some time, and ends only after a longer calm.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from gnsswatch.core.arrays import Flags, Floats, Floats32, Integers, Records
 from gnsswatch.core.constants import EPOCHS_PER_S, PRN_COUNT
 from gnsswatch.core.jit import kernel
-from gnsswatch.core.records import STATES, Event, EventKind, SignalClass, Verdict
+from gnsswatch.core.records import STATES, Event, EventKind, Finding, SignalClass, Verdict
 from gnsswatch.detector.evidence import loss_evidence, spoofing_evidence
 from gnsswatch.features.interference import Interference
 
@@ -58,7 +58,13 @@ class Alarms:
         self._unexplained_loss_db = 0.0
 
     def update(
-        self, t_s: Floats, rows: Records, field: Records, probabilities: Floats32, interference: Records
+        self,
+        t_s: Floats,
+        rows: Records,
+        field: Records,
+        probabilities: Floats32,
+        interference: Records,
+        findings: Sequence[Finding] = (),
     ) -> tuple[Integers, list[Event]]:
         """Returns each epoch's state, as an index into `STATES`, and the events."""
         is_suspect = np.zeros(rows.shape, np.bool_)
@@ -70,6 +76,13 @@ class Alarms:
         by_epoch = zip(t_s.tolist(), counts.tolist(), interference.tolist(), strict=True)
         for epoch, (now_s, (judged, suspects, doubtful), values) in enumerate(by_epoch):
             can_judge = judged >= MIN_JUDGED_SATELLITES
+            for finding in (finding for finding in findings if finding.t_s == now_s):
+                if not self._spoofing.is_on:
+                    seen = {"evidence": finding.evidence, "prns": finding.prns}
+                    events.append(
+                        Event(t_s=now_s, kind=EventKind.SPOOFING, signal_class=finding.signal_class, **seen)
+                    )
+                self._spoofing.is_on, self._spoofing.epochs = True, 0
             if self._spoofing.flips(suspects >= _MIN_SUSPECTS, can_judge and doubtful < _MIN_SUSPECTS - 1):
                 if self._spoofing.is_on:
                     seen = rows[epoch], field[epoch], probabilities[epoch], is_suspect[epoch]

@@ -11,6 +11,7 @@ from gnsswatch.core.jit import kernel, vector_step
 from gnsswatch.core.phasors import RUN_SAMPLES, mix
 
 _FILTER_RUN = 1024
+_BUTTERWORTH_ORDER = 5
 _AGC_WEIGHT = 0.5  # an epoch
 
 
@@ -33,9 +34,10 @@ class Radio:
         fraction = passband_hz(front_end) / rate_hz
         self._taps = None
         if fraction < 1 and (front_end.bandwidth_hz or datatype.components == 1):
-            self._taps = low_pass(4 * math.ceil(4 / fraction), fraction)
+            design = low_pass if front_end.filter == "linear" else _butterworth
+            self._taps = design(4 * math.ceil(4 / fraction), fraction)
         self._kept = np.zeros((2, 0 if self._taps is None else len(self._taps) - 1), np.float32)
-        self._mixer_cycles = 0.0
+        self._samples_done = 0
         self._rms = math.nan
 
         self.dtype = np.dtype(datatype.numpy_name).newbyteorder("=")
@@ -51,14 +53,15 @@ class Radio:
     def receive(self, i: Floats32, q: Floats32, gain: float, out: RawSamples) -> None:
         """May overwrite `i` and `q`."""
         front_end = self._front_end
+        is_mirrored = front_end.inverted and front_end.format.components == 1
+        shift_hz = -front_end.if_hz if is_mirrored else front_end.if_hz
         if self._taps is not None:
+            self._shift(i, q, -front_end.filter_offset_hz)
             _filter(i, self._kept[0], self._taps)
             _filter(q, self._kept[1], self._taps)
-        if front_end.if_hz:
-            is_mirrored = front_end.inverted and front_end.format.components == 1
-            cycles_per_sample = front_end.if_hz / front_end.sample_rate_hz * (-1 if is_mirrored else 1)
-            _shift(i, q, self._mixer_cycles, cycles_per_sample)
-            self._mixer_cycles = (self._mixer_cycles + cycles_per_sample * i.size) % 1
+            shift_hz += front_end.filter_offset_hz
+        self._shift(i, q, shift_hz)
+        self._samples_done += i.size
         if front_end.agc or math.isnan(self._rms):
             rms = gain * math.sqrt(float(np.einsum("i,i", i, i)) / i.size)
             self._rms = rms if math.isnan(self._rms) else self._rms + _AGC_WEIGHT * (rms - self._rms)
@@ -77,9 +80,23 @@ class Radio:
             out,
         )
 
+    def _shift(self, i: Floats32, q: Floats32, by_hz: float) -> None:
+        if cycles_per_sample := by_hz / self._front_end.sample_rate_hz:
+            _mix(i, q, cycles_per_sample * self._samples_done % 1, cycles_per_sample)
+
+
+def _butterworth(tap_count: int, fraction: float) -> Floats32:
+    """As in a tuner, its delay differs across the band, which skews the correlation peak."""
+    poles = np.exp(
+        1j * np.pi * (np.arange(_BUTTERWORTH_ORDER) + (_BUTTERWORTH_ORDER + 1) / 2) / _BUTTERWORTH_ORDER
+    )
+    warped = 1j * np.tan(np.linspace(0, np.pi / 2, 8 * tap_count + 1)) / math.tan(np.pi / 2 * fraction)
+    impulse = np.fft.irfft(1 / np.prod(warped[:, None] - poles, axis=1))
+    return impulse[:tap_count][::-1].astype(np.float32)
+
 
 @kernel
-def _shift(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float) -> None:
+def _mix(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float) -> None:
     mix(i, q, first_cycles, cycles_per_sample, np.empty((2, RUN_SAMPLES), np.float32))
 
 

@@ -37,8 +37,12 @@ class Spell(_Table, frozen=True, kw_only=True):
     start_s: Seconds = 0.0
     end_s: Seconds = math.inf
     ramp_s: Annotated[float, Meta(ge=0, le=MAX_DURATION_S)] = 0.0
+    starts_on: bool = False
+    """It is there from the first sample, and only goes off over the ramp."""
 
     def __post_init__(self) -> None:
+        if self.starts_on and self.start_s:
+            raise ValueError("starts_on leaves no room for a start_s")
         if self.end_s <= self.start_s:
             raise ValueError("end_s has to come after start_s")
 
@@ -68,6 +72,9 @@ class Sky(_Table, frozen=True, kw_only=True):
     horizon_loss_db: Annotated[float, Meta(ge=0, le=40)] = 8.0
     mask_deg: Annotated[float, Meta(ge=0, le=90)] = 5.0
     satellites: Annotated[int, Meta(ge=0, le=PRN_COUNT)] | None = None
+    antenna_ripple_db: Annotated[float, Meta(ge=0, le=20)] = 0.0
+    fading_db: Annotated[float, Meta(ge=0, le=20)] = 0.0
+    fading_hz: Annotated[float, Meta(gt=0, le=10)] = 0.05
 
 
 class FrontEnd(_Table, frozen=True, kw_only=True):
@@ -76,11 +83,17 @@ class FrontEnd(_Table, frozen=True, kw_only=True):
     if_hz: float = 0.0
     inverted: bool = False
     bandwidth_hz: Annotated[float, Meta(ge=1e6)] | None = None
+    filter: Literal["linear", "butterworth"] = "linear"
+    filter_offset_hz: Annotated[float, Meta(ge=-5e6, le=5e6)] = 0.0
     bits: Annotated[int, Meta(ge=1, le=16)] | None = None
     agc: bool = False
     dc_offset: Annotated[float, Meta(ge=-100, le=100)] = 0.0
     oscillator_ppm: Annotated[float, Meta(ge=-200, le=200)] = 0.0
     oscillator_drift_ppb_s: Annotated[float, Meta(ge=-100, le=100)] = 0.0
+    warm_up_ppm: Annotated[float, Meta(ge=-50, le=50)] = 0.0
+    warm_up_s: Annotated[float, Meta(ge=1, le=1e6)] = 120.0
+    phase_noise_adev: Annotated[float, Meta(ge=0, le=1e-8)] = 0.0
+    frequency_wander_adev: Annotated[float, Meta(ge=0, le=1e-7)] = 0.0
     tuner_offset_hz: Annotated[float, Meta(ge=-5e5, le=5e5)] = 0.0
     tuner_drift_hz_s: Annotated[float, Meta(ge=-1e3, le=1e3)] = 0.0
 
@@ -106,6 +119,13 @@ class Attack(Spell, frozen=True, kw_only=True):
     push_after_s: Seconds = 0.0
     frequency_locked: bool = False
     phase_deg: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    replaces_sky: bool = False
+    constant_amplitude: bool = False
+    noise_db: Decibels | None = None
+
+    @property
+    def push_start_s(self) -> float:
+        return self.start_s + (0 if self.starts_on else self.ramp_s) + self.push_after_s
 
     @property
     def is_aligned(self) -> bool:
@@ -116,15 +136,18 @@ class Attack(Spell, frozen=True, kw_only=True):
     def signal_class(self) -> SignalClass:
         if not self.is_aligned:
             return SignalClass.SIMPLISTIC
-        is_in_phase = self.phase_deg is not None and abs(self.phase_deg) <= 30
+        is_in_phase = self.constant_amplitude or (self.phase_deg is not None and abs(self.phase_deg) <= 30)
         matched = self.prns is None and self.advantage_db <= 2 and (self.frequency_locked or is_in_phase)
         return SignalClass.SOPHISTICATED if matched else SignalClass.INTERMEDIATE
 
 
 class Jammer(Spell, frozen=True, kw_only=True):
-    kind: Literal["noise", "tone"] = "noise"
+    kind: Literal["noise", "tone", "chirp", "pulsed"] = "noise"
     over_noise_db: Decibels = 10.0
     offset_hz: Annotated[float, Meta(ge=-5e7, le=5e7)] = 100_300.0
+    period_us: Annotated[float, Meta(ge=1, le=1e7)] = 100.0
+    sweep_hz: Annotated[float, Meta(ge=0, le=2e8)] = 2e6
+    duty: Annotated[float, Meta(gt=0, le=1)] = 0.3
 
 
 class Fade(Spell, frozen=True, kw_only=True):

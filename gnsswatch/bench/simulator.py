@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from gnsswatch.bench.background import Background
 from gnsswatch.bench.broadcast import LEAP_SECONDS
 from gnsswatch.bench.radio import Radio, passband_hz
 from gnsswatch.bench.scenario import Scenario
-from gnsswatch.bench.sky import Signals, SkyModel, strength
-from gnsswatch.bench.synthesis import Waveforms, add_signals, fill_noise, normal_quantiles
-from gnsswatch.core.arrays import Floats32, RawSamples
+from gnsswatch.bench.sky import SkyModel
+from gnsswatch.bench.synthesis import Waveforms, add_signals
+from gnsswatch.core.arrays import RawSamples
 from gnsswatch.core.constants import EPOCHS_PER_S
 
 _BLOCK_EPOCHS = 10
@@ -31,7 +32,7 @@ class Simulator:
         self.first_sample_utc: datetime = scenario.start.replace(tzinfo=UTC) - timedelta(seconds=LEAP_SECONDS)
         self._rate_hz = self.sample_format.sample_rate_hz
         self._waveforms = Waveforms(self._rate_hz, passband_hz(scenario.front_end))
-        self._noise_key = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)[0]
+        self._background = Background(scenario)
         self._gaps = [(round(gap.at_s * self._rate_hz), gap.samples) for gap in scenario.gaps]
 
     def blocks(self) -> Iterator[RawSamples]:
@@ -54,24 +55,12 @@ class Simulator:
                 block = np.empty((bounds[-1] - bounds[0], components), radio.dtype)
                 for epoch, (begin, end) in enumerate(itertools.pairwise(bounds)):
                     i, q = baseband[:, : end - begin]
-                    self._fill(signals, first + epoch, begin, i, q)
+                    self._background.fill(begin, i, q)
+                    waveforms = self._waveforms
+                    add_signals(waveforms.tables, waveforms.period_samples, *signals, first + epoch, i, q)
                     out = block[begin - bounds[0] : end - bounds[0]].reshape(-1)
                     radio.receive(i, q, self._gain(begin / self._rate_hz), out)
                 yield self._without_gaps(block[: total_samples - bounds[0]], bounds[0]).reshape(-1)
-
-    def _fill(self, signals: Signals, knot: int, first_sample: int, i: Floats32, q: Floats32) -> None:
-        jammer, jam_power = self.scenario.jammer, 0.0
-        if jammer:
-            on = float(strength(jammer, np.array(first_sample / self._rate_hz)))
-            jam_power = on**2 * 10 ** (jammer.over_noise_db / 10)
-        sigma = math.sqrt(1 + jam_power) if jammer and jammer.kind == "noise" else 1.0
-        fill_noise(self._noise_key, first_sample, normal_quantiles(), sigma, i, q)
-        add_signals(self._waveforms.tables, self._waveforms.period_samples, *signals, knot, i, q)
-        if jammer and jammer.kind == "tone" and jam_power:
-            cycles = (first_sample + np.arange(i.size)) * (jammer.offset_hz / self._rate_hz)
-            angle_rad = (2 * np.pi * (cycles - np.floor(cycles))).astype(np.float32)
-            i += math.sqrt(2 * jam_power) * np.cos(angle_rad)
-            q += math.sqrt(2 * jam_power) * np.sin(angle_rad)
 
     def _gain(self, t_s: float) -> float:
         return 10 ** (sum(step.gain_db for step in self.scenario.gain_steps if step.at_s <= t_s) / 20)

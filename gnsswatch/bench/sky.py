@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.bench.broadcast import Broadcast
+from gnsswatch.bench.envelopes import false_phasor, pushed_m, strength
 from gnsswatch.bench.geometry import Paths, Viewpoint
-from gnsswatch.bench.scenario import Attack, Scenario, Spell
+from gnsswatch.bench.impairments import Impairments
+from gnsswatch.bench.scenario import Attack, Scenario
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.constants import (
     CODE_PERIOD_S,
@@ -19,9 +21,7 @@ from gnsswatch.core.constants import (
     PRN_COUNT,
 )
 
-_LABEL_FROM_DB = -10.0
 _PUSH_AXES = {"east": 0, "north": 1, "up": 2}
-_PUSH_EASE_S = 1.0
 
 
 class Signals(NamedTuple):
@@ -36,24 +36,6 @@ class Signals(NamedTuple):
     bits: NDArray[np.int8]
 
 
-def strength(spell: Spell, t_s: Floats) -> Floats:
-    """From 0 while it is off to 1 while it is fully on."""
-    ramp_s = max(spell.ramp_s, 1e-9)
-    rising = np.ones_like(t_s) if spell.start_s == spell.ramp_s == 0 else (t_s - spell.start_s) / ramp_s
-    return np.asarray(np.clip(np.minimum(rising, (spell.end_s - t_s) / ramp_s), 0, 1))
-
-
-def attack_labels(scenario: Scenario, t_s: Floats, prns: Integers) -> Integers:
-    """The class of each PRN at each time in the samples: the attack's, once its signal is within 10 dB."""
-    if (attack := scenario.attack) is None:
-        return np.zeros(np.broadcast(t_s, prns).shape, np.int64)
-    for gap in sorted(scenario.gaps, key=lambda gap: gap.at_s):
-        t_s = t_s + (t_s > gap.at_s) * gap.samples / scenario.front_end.sample_rate_hz
-    is_near = strength(attack, t_s) >= 10 ** ((_LABEL_FROM_DB - attack.advantage_db) / 20)
-    is_target = np.isin(prns, attack.prns or range(1, PRN_COUNT + 1))
-    return np.where(is_near & is_target, int(attack.signal_class), 0)
-
-
 class SkyModel:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
@@ -61,24 +43,24 @@ class SkyModel:
         self._true = self._false = Viewpoint(scenario, self._broadcast)
         if (attack := scenario.attack) and (attack.delay_us or any(attack.offset_enu_m)):
             self._false = Viewpoint(scenario, self._broadcast, attack.offset_enu_m, attack.delay_us * 1e-6)
+        self._impairments = Impairments(scenario)
         self._true_cycles, self._false_cycles = np.random.default_rng(scenario.seed).random((2, PRN_COUNT, 1))
 
     def signals(self, t_s: Floats) -> Signals:
         """At these times of the receiver's own clock, which span about a second."""
-        scenario, front_end = self._scenario, self._scenario.front_end
-        clock_error_s = t_s * (
-            front_end.oscillator_ppm * 1e-6 + front_end.oscillator_drift_ppb_s * 1e-9 * t_s / 2
-        )
+        scenario = self._scenario
+        clock_error_s = self._impairments.clock_error_s(t_s)
         paths = self._true.paths(t_s - clock_error_s)
-        faded = self._amplitude(paths, self._true)
-        for fade in scenario.fades:
-            faded[np.isin(paths.prns, fade.prns or paths.prns)] *= 10 ** (
-                -fade.loss_db / 20 * strength(fade, t_s)
-            )
+        faded = self._amplitude(paths, self._true, t_s)
+        faded *= self._impairments.fading(paths.prns, paths.elevation_rad, t_s)
+        if (attack := scenario.attack) and attack.replaces_sky:
+            faded[np.isin(paths.prns, attack.prns or paths.prns)] *= 1 - strength(attack, t_s)
         true = self._arriving(self._true, paths, faded, t_s, clock_error_s)
 
         parts = [true]
         for echo in scenario.echoes:
+            if t_s[-1] < echo.start_s or t_s[0] > echo.end_s:
+                continue
             direct = Signals(*(column[true.prns == echo.prn] for column in true))
             parts.append(
                 direct._replace(
@@ -87,23 +69,21 @@ class SkyModel:
                     amplitude=direct.amplitude * 10 ** (echo.level_db / 20) * strength(echo, t_s),
                 )
             )
-        if attack := scenario.attack:
+        if attack and t_s[-1] >= attack.start_s:
             false_paths = paths if self._false is self._true else self._false.paths(t_s - clock_error_s)
             parts.append(self._false_signals(attack, false_paths, t_s, clock_error_s))
         joined = [np.concatenate(columns) for columns in zip(*parts, strict=True)]
         is_on = Signals(*joined).amplitude.any(axis=1)
         return Signals(*(column[is_on] for column in joined))
 
-    def _amplitude(self, paths: Paths, viewpoint: Viewpoint) -> Floats:
+    def _amplitude(self, paths: Paths, viewpoint: Viewpoint, t_s: Floats) -> Floats:
         sky = self._scenario.sky
         lowness = math.sin(viewpoint.highest_at_start_rad) - np.sin(paths.elevation_rad)
-        return np.asarray(10 ** ((sky.strongest_cn0_dbhz - sky.horizon_loss_db * lowness) / 20))
+        pattern_db = self._impairments.antenna_ripple_db(paths.sight_enu, t_s)
+        return np.asarray(10 ** ((sky.strongest_cn0_dbhz - sky.horizon_loss_db * lowness + pattern_db) / 20))
 
     def _false_signals(self, attack: Attack, paths: Paths, t_s: Floats, clock_error_s: Floats) -> Signals:
-        # The push gathers speed over a second, as no receiver would follow a step in velocity.
-        pushing_s = np.maximum(t_s - attack.start_s - attack.ramp_s - attack.push_after_s, 0)
-        eased_s = np.minimum(pushing_s, _PUSH_EASE_S)
-        push_m = attack.push_mps * (pushing_s - eased_s + eased_s**2 / (2 * _PUSH_EASE_S))
+        push_m = pushed_m(attack, t_s)
         if attack.push != "time":
             push_m = -paths.sight_enu[..., _PUSH_AXES[attack.push]] * push_m
         beat_m = -L1_WAVELENGTH_M * attack.doppler_offset_hz * (t_s - attack.start_s)
@@ -111,14 +91,16 @@ class SkyModel:
             code_m=paths.code_m + push_m + beat_m,
             carrier_m=paths.carrier_m + (0.0 if attack.frequency_locked else push_m) + beat_m,
         )
-        amplitude = (
-            self._amplitude(paths, self._false) * 10 ** (attack.advantage_db / 20) * strength(attack, t_s)
-        )
+        over_true = false_phasor(attack, t_s, push_m)
+        amplitude = self._amplitude(paths, self._false, t_s) * np.abs(over_true)
         amplitude *= np.isin(paths.prns, attack.prns or paths.prns)[:, None]
         false = self._arriving(self._false, pushed, amplitude, t_s, clock_error_s)
-        lead_cycles = (
-            self._false_cycles[paths.prns - 1] if attack.phase_deg is None else attack.phase_deg / 360
-        )
+        if attack.constant_amplitude:
+            lead_cycles = np.angle(over_true) / (2 * np.pi) % 1
+        elif attack.phase_deg is None:
+            lead_cycles = self._false_cycles[paths.prns - 1]
+        else:
+            lead_cycles = np.full(1, attack.phase_deg / 360)
         return false._replace(cycles=false.cycles + lead_cycles)
 
     def _arriving(
@@ -131,10 +113,7 @@ class SkyModel:
             row[:] = self._broadcast.bits(prn, viewpoint.start_gps_s * EPOCHS_PER_S + first_bit, bit_count)
         sent_s = t_s - clock_error_s - viewpoint.late_s - paths.code_m / LIGHT_SPEED_MPS
         cycles = -(paths.carrier_m + LIGHT_SPEED_MPS * clock_error_s) / L1_WAVELENGTH_M
-        front_end = self._scenario.front_end
-        cycles += (
-            front_end.tuner_offset_hz + front_end.tuner_drift_hz_s * t_s / 2
-        ) * t_s + self._true_cycles[paths.prns - 1]
+        cycles += self._impairments.tuner_cycles(t_s) + self._true_cycles[paths.prns - 1]
         return Signals(
             paths.prns, sent_s / CODE_PERIOD_S - first_bit * PERIODS_PER_BIT, cycles, amplitude, bits
         )

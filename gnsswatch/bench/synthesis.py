@@ -16,6 +16,7 @@ from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor
 _WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
 _STEPS_PER_CHIP = 64
 _NOISE_BITS = 16
+_CIRCLE_STEPS = 4096
 
 
 class Waveforms:
@@ -68,6 +69,41 @@ def fill_noise(
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
         i[n] = scale * quantiles[bits >> np.uint64(48) & mask]
         q[n] = scale * quantiles[bits >> np.uint64(32) & mask]
+
+
+@functools.cache
+def unit_circle() -> NDArray[np.complex64]:
+    return np.exp(2j * np.pi * np.arange(_CIRCLE_STEPS) / _CIRCLE_STEPS).astype(np.complex64)
+
+
+@kernel
+def add_carrier(
+    circle: NDArray[np.complex64],
+    amplitude: float,
+    centre_cycles: float,
+    sweep_cycles: float,
+    period_samples: float,
+    duty: float,
+    first_sample: int,
+    i: Floats32,
+    q: Floats32,
+) -> None:
+    """A carrier that sweeps once a period and is on for part of it. Frequencies are in cycles a sample.
+
+    It is silent while it lies outside the sampled band, as it would be behind the anti-alias filter.
+    """
+    place, step = first_sample / period_samples % 1, 1 / period_samples
+    first_cycles = centre_cycles * first_sample % 1
+    for n in range(i.size):
+        if place < duty and abs(centre_cycles + sweep_cycles * (place - 0.5)) <= 0.5:
+            cycles = (
+                first_cycles + centre_cycles * n + sweep_cycles * period_samples * place * (place - 1) / 2
+            )
+            point = circle[int(cycles * _CIRCLE_STEPS) & (_CIRCLE_STEPS - 1)]
+            i[n] += amplitude * point.real
+            q[n] += amplitude * point.imag
+        place += step
+        place -= place >= 1
 
 
 @vector_step

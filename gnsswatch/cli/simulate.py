@@ -14,7 +14,7 @@ def simulate(
         str,
         Argument(
             metavar="SCENARIO",
-            help="A TOML file, or clean, simplistic, intermediate, sophisticated or jamming.",
+            help="A TOML file, or a built-in name such as clean, simplistic, ds3, meaconing or jamming.",
         ),
     ],
     out: Annotated[Path, Option(metavar="FILE", help="Makes FILE.sigmf-meta and FILE.sigmf-data.")],

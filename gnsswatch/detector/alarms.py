@@ -78,9 +78,14 @@ class Alarms:
             can_judge = judged >= MIN_JUDGED_SATELLITES
             for finding in (finding for finding in findings if finding.t_s == now_s):
                 if not self._spoofing.is_on:
-                    seen = {"evidence": finding.evidence, "prns": finding.prns}
                     events.append(
-                        Event(t_s=now_s, kind=EventKind.SPOOFING, signal_class=finding.signal_class, **seen)
+                        Event(
+                            t_s=now_s,
+                            kind=EventKind.SPOOFING,
+                            signal_class=finding.signal_class,
+                            evidence=finding.evidence,
+                            prns=finding.prns,
+                        )
                     )
                 self._spoofing.is_on, self._spoofing.epochs = True, 0
             if self._spoofing.flips(suspects >= _MIN_SUSPECTS, can_judge and doubtful < _MIN_SUSPECTS - 1):

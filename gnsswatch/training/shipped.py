@@ -21,7 +21,7 @@ import numpy as np
 
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, DURATION_S, FAMILIES, random_scenario
 from gnsswatch.bench.simulator import Simulator
-from gnsswatch.bench.sky import attack_labels
+from gnsswatch.bench.truth import attack_labels
 from gnsswatch.core.arrays import Floats32, Integers
 from gnsswatch.core.records import EventKind, SignalClass
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL

@@ -11,7 +11,7 @@ from gnsswatch import InputError, Simulator, load_scenario, open_recording
 from gnsswatch.bench.gnss_sdr import run_gnss_sdr
 from gnsswatch.bench.random_scenarios import FAMILIES, random_scenario
 from gnsswatch.bench.sigmf_writer import write_sigmf
-from gnsswatch.bench.sky import attack_labels
+from gnsswatch.bench.truth import attack_labels
 from gnsswatch.core.codes import ca_chips
 
 

@@ -37,6 +37,8 @@ def attack(dice: Dice, family: str, prns: list[int], start_s: float) -> Attack:
             return replace(base, delay_us=dice.log_between(1.1, 100), noise_db=noise_db)
         case "drowning":
             loud = replace(_elsewhere(dice, base), advantage_db=dice.between(20, 50))
+            if dice.chance(0.3):  # a transmitter with a plain crystal
+                loud = replace(loud, doppler_offset_hz=dice.signed(0, 3e4))
             return dice.one_of(loud, replace(loud, start_s=0.0, ramp_s=0.0))
         case "intermediate":
             return _pushing(dice, base, frequency_locked=dice.chance(0.3))

@@ -49,6 +49,7 @@ BAND = np.dtype(
         ("t_s", "f8"),
         *[(name, "f4") for name in ("band_power_db", "noise_floor_db", "kurtosis", "clipped_fraction")],
         ("spectrum_db", "f4", (SPECTRUM_BINS,)),
+        ("tonality_db", "f4"),
         ("satellites", "i4"),
         ("second_peaks", "i4"),
         ("disturbed", "?"),

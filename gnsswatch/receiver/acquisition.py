@@ -49,6 +49,15 @@ def window_around(signals: Sequence[Signal]) -> Window:
     )
 
 
+def windows_beside(home: Window) -> list[Window]:
+    """Where a transmitter whose oscillator is up to 30 ppm off puts a sky, the nearest first."""
+    centre_hz = (home.low_hz + home.high_hz) / 2
+    return [
+        Window(centre_hz + far.low_hz, centre_hz + far.high_hz, home.code_drift_chips_s)
+        for far in COLD_WINDOWS[1:7]
+    ]
+
+
 def window_at(signal: Signal, half_width_hz: float) -> Window:
     return Window(
         signal.doppler_hz - half_width_hz, signal.doppler_hz + half_width_hz, signal.code_drift_chips_s

@@ -3,28 +3,31 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from gnsswatch.core.arrays import Records
-from gnsswatch.core.constants import ALL_PRNS, CHIP_RATE_HZ
-from gnsswatch.receiver.acquisition import COLD_WINDOWS, Acquirer, window_around, window_at
+from gnsswatch.core.constants import ALL_PRNS, CODE_PERIOD_S, EPOCH_S
+from gnsswatch.core.records import PROMPT
+from gnsswatch.receiver.acquisition import COLD_WINDOWS, Acquirer, window_around, window_at, windows_beside
 from gnsswatch.receiver.baseband import Baseband
+from gnsswatch.receiver.loops import cn0_dbhz
 from gnsswatch.receiver.refinement import MEASURED_S, Signal
-from gnsswatch.receiver.search import DEEP, QUICK, Depth, Window
+from gnsswatch.receiver.search import DEEP, GLANCE, QUICK, Depth, Window
+from gnsswatch.receiver.second_peaks import SecondPeaks
 from gnsswatch.receiver.tracker import Tracker
 
 # Searches run once a second. These say how often each kind gets its turn.
 _DEEP_EVERY_S = 3
-_SWEEP_EVERY_S = 2
 _FULL_SKY_EVERY_S = 10
 _LOST_FOR_S = 60
 
 _FAINT_CN0_DBHZ = 32.0
 _SWEEP_ON_FLOOR_CHANGE_DB = 0.15
-_MIN_SECOND_PEAK_CHIPS = 1.5
 _FEW_SATELLITES = 4
+_SURGE = 0.55  # of the satellites' usual power over the floor
+_STRANGER_CN0_DBHZ = 44.0
 
 
 @dataclass
@@ -33,42 +36,117 @@ class _Lost:
     since_s: int
 
 
+class _Allowance:
+    """Something costly may be done a few times in a row, and then only now and then."""
+
+    def __init__(self, burst: int, every_s: float) -> None:
+        self._burst, self._every_s = burst, every_s
+        self._repaid_at_s = 0.0
+
+    def take(self, second: int) -> bool:
+        if self._repaid_at_s - second > (self._burst - 1) * self._every_s:
+            return False
+        self._repaid_at_s = max(self._repaid_at_s, second) + self._every_s
+        return True
+
+
 class BackgroundSearch:
     def __init__(self, acquirer: Acquirer, tracker: Tracker) -> None:
         self._acquirer = acquirer
         self._tracker = tracker
+        self._second_peaks = SecondPeaks(acquirer, tracker.channels)
         self._second = 0
         self._home = COLD_WINDOWS[0]
         self._cold_plan = self._endless_cold_plan()
         self._last_seen: dict[int, _Lost] = {}
         self._next_absent = {QUICK: itertools.cycle(ALL_PRNS), DEEP: itertools.cycle(ALL_PRNS[::-1])}
-        self._next_tracked = itertools.cycle(ALL_PRNS)
         self._full_sky_at_s = 0
-        self._swept_at_s = -_SWEEP_EVERY_S
-        self._swept_floor_db = math.nan
-        self._sweep_is_due = False
+        self._sweeps, self._roll_calls = _Allowance(6, every_s=6), _Allowance(3, every_s=30)
+        self._glances = _Allowance(5, every_s=10)
+        self._swept_floor_db = math.inf
+        self._sweep_is_due = True  # a spoofer may be there from the start
+        self._usual_snr = 0.0
 
     def run(self, samples: Baseband, grid: Records) -> None:
         """Spend one second's budget on the samples that the channels have just passed."""
         self._second += 1
         signals = self._drop_cross_correlation_locks()
-        self._last_seen |= {s.prn: _Lost(s, self._second) for s in signals if s.cn0_dbhz > _FAINT_CN0_DBHZ}
+        for signal in signals:
+            if signal.cn0_dbhz > _FAINT_CN0_DBHZ:
+                self._last_seen[signal.prn] = _Lost(self._second_peaks.strongest(signal), self._second)
         if signals:
             self._home = window_around(signals)
-            floor_db = 10 * math.log10(grid["noise_power"].mean())
-            self._find_second_peaks(samples.last(MEASURED_S), signals, floor_db)
             found = self._find_absent(samples, signals)
+            has_newcomer = any(
+                s.prn not in self._last_seen and s.cn0_dbhz > _FAINT_CN0_DBHZ + 4 for s in found
+            )
+            self._sweep_is_due |= has_newcomer
+            has_doubled = self._find_second_peaks(
+                samples, signals, 10 * math.log10(grid["noise_power"].mean())
+            )
+            # A false sky of another time or place brings satellites of its own.
+            if (has_newcomer or has_doubled) and self._roll_calls.take(self._second):
+                rest = sorted(self._absent() - {signal.prn for signal in found})
+                found += self._acquirer.find(samples, self._home, DEEP, rest, [*signals, *found])
             self._acquirer.check_sense(samples, found)
         else:
             found = self._acquirer.survey(samples, [next(self._cold_plan)])
+        self._sweep_is_due |= len(found) > 1
         self._tracker.start_behind(found, samples, grid)
 
+    def answer_surge(self, samples: Baseband, grid: Records, rows: Records) -> None:
+        """Call every tick. When the satellites fade together, see at once whether others drown them."""
+        snr = float(np.nansum(rows["PC"] ** 2 / rows["noise_floor"])) / len(rows)
+        if snr >= _SURGE * self._usual_snr:
+            self._usual_snr = max(snr, self._usual_snr * 0.99)
+        elif self._glances.take(self._second):
+            self._usual_snr = snr
+            self._take_up_strangers(samples.last(MEASURED_S), grid)
+
+    def _take_up_strangers(self, samples: Baseband, grid: Records) -> None:
+        tracked = {signal.prn: signal for signal in self._tracker.present_signals()}
+        known = list(tracked.values())
+        for window in (self._home, *windows_beside(self._home)):
+            loud = self._acquirer.find(samples, window, GLANCE, ALL_PRNS, known)
+            if sum(signal.cn0_dbhz > _STRANGER_CN0_DBHZ for signal in loud) >= 2:
+                break
+        else:
+            return
+        fresh = []
+        for signal in self._acquirer.find(samples, window_around(loud), QUICK, ALL_PRNS, known):
+            if signal.prn in tracked and self._level_dbhz(signal.prn) > _FAINT_CN0_DBHZ:
+                self._second_peaks.note(tracked[signal.prn], signal, samples.rate_hz)
+            else:
+                fresh.append(signal)
+        self._tracker.start_behind(fresh, samples, grid)
+
+    def _level_dbhz(self, prn: int) -> float:
+        """Of the last epoch alone, as the channel's own estimate lags a sudden fade."""
+        channel = self._tracker.channels[prn - 1]
+        snr = abs(channel["taps"][PROMPT]) ** 2 / channel["noise_floor"]
+        return cn0_dbhz(float(snr - 1) / EPOCH_S)
+
+    def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> bool:
+        """One satellite a second; all of them after a rise in power, or a find. True after a new one."""
+        samples = samples.last(2 * MEASURED_S + CODE_PERIOD_S)
+        self._second_peaks.follow(samples, signals)
+        self._sweep_is_due |= floor_db - self._swept_floor_db > _SWEEP_ON_FLOOR_CHANGE_DB
+        self._swept_floor_db = min(self._swept_floor_db, floor_db)
+        has_found = self._second_peaks.probe(samples, self._home, signals, self._second)
+        if (has_found or self._sweep_is_due) and self._sweeps.take(self._second):
+            has_found |= self._second_peaks.sweep(samples, self._home, signals)
+            self._swept_floor_db, self._sweep_is_due = floor_db, has_found
+        return has_found
+
+    def _absent(self) -> set[int]:
+        return set((np.flatnonzero(self._tracker.channels["prn"] == 0) + 1).tolist())
+
     def _endless_cold_plan(self) -> Iterator[tuple[Window, Depth]]:
-        """With nothing in view: where the sky last was or, until it is seen, far off every other turn."""
+        """With nothing in view: where the sky last was, and now and then far off."""
         far_windows = {QUICK: itertools.cycle(COLD_WINDOWS[1:]), DEEP: itertools.cycle(COLD_WINDOWS[1:])}
         for turn in itertools.count(2):
             depth = DEEP if turn % (2 * _FULL_SKY_EVERY_S) < 2 else QUICK
-            is_far = turn % 2 and not self._last_seen
+            is_far = turn % 4 == 3 if self._last_seen else turn % 2
             yield next(far_windows[depth]) if is_far else self._home, depth
 
     def _drop_cross_correlation_locks(self) -> list[Signal]:
@@ -80,7 +158,7 @@ class BackgroundSearch:
         return [signal for signal in signals if signal.prn not in false_prns]
 
     def _find_absent(self, samples: Baseband, signals: list[Signal]) -> list[Signal]:
-        absent = {prn for prn in ALL_PRNS if not self._tracker.channels["prn"][prn - 1]}
+        absent = self._absent()
         if len(signals) < _FEW_SATELLITES and self._second >= self._full_sky_at_s + _FULL_SKY_EVERY_S:
             self._full_sky_at_s = self._second
             return self._acquirer.find(samples, self._home, DEEP, sorted(absent), signals)
@@ -104,46 +182,3 @@ class BackgroundSearch:
                 again = self._acquirer.find(samples, window, DEEP, [prn], others)
                 found += [signal for signal in again if signal.level_hz > 3 * levels_hz.get(prn, 0.0)]
         return found
-
-    def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> None:
-        """One satellite a second; all of them after a change in power, or a first find."""
-        by_prn = {signal.prn: signal for signal in signals}
-        channels = self._tracker.channels
-        doubled = [prn for prn in by_prn if np.isfinite(channels["second_peak_db"][prn - 1])]
-        for prn in doubled:
-            offset_hz = float(channels["second_peak_doppler_hz"][prn - 1])
-            expected = replace(by_prn[prn], doppler_hz=by_prn[prn].doppler_hz + offset_hz)
-            self._look_twice(samples, window_at(expected, 250.0), DEEP, [prn], by_prn)
-
-        single = [prn for prn in by_prn if prn not in doubled]
-        if single and self._look_twice(
-            samples, self._home, QUICK, [next(prn for prn in self._next_tracked if prn in single)], by_prn
-        ):
-            self._sweep_is_due = True
-        if math.isnan(self._swept_floor_db):
-            self._swept_floor_db = floor_db
-        self._sweep_is_due |= floor_db - self._swept_floor_db > _SWEEP_ON_FLOOR_CHANGE_DB
-        self._swept_floor_db = min(self._swept_floor_db, floor_db)
-        if single and self._sweep_is_due and self._second >= self._swept_at_s + _SWEEP_EVERY_S:
-            self._look_twice(samples, self._home, DEEP, single, by_prn)
-            self._swept_at_s, self._swept_floor_db, self._sweep_is_due = self._second, floor_db, False
-
-    def _look_twice(
-        self, samples: Baseband, window: Window, depth: Depth, prns: list[int], tracked: dict[int, Signal]
-    ) -> bool:
-        """Search tracked PRNs for a second peak, and note the outcome in their channels."""
-        found = {s.prn: s for s in self._acquirer.find(samples, window, depth, prns, list(tracked.values()))}
-        any_found = False
-        for prn in prns:
-            level_db = delay_us = offset_hz = math.nan
-            if second := found.get(prn):
-                delay_chips = second.delay_chips(tracked[prn], samples.rate_hz)
-                if abs(delay_chips) > _MIN_SECOND_PEAK_CHIPS:
-                    level_db = second.cn0_dbhz - tracked[prn].cn0_dbhz
-                    delay_us = delay_chips / CHIP_RATE_HZ * 1e6
-                    offset_hz = second.doppler_hz - tracked[prn].doppler_hz
-                    any_found = True
-            channel = self._tracker.channels[prn - 1]
-            channel["second_peak_db"], channel["second_peak_delay_us"] = level_db, delay_us
-            channel["second_peak_doppler_hz"] = offset_hz
-        return any_found

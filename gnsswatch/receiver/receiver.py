@@ -22,7 +22,7 @@ from gnsswatch.receiver.continuity import Continuity
 from gnsswatch.receiver.correlator import Replicas
 from gnsswatch.receiver.frontend import Frontend
 from gnsswatch.receiver.navigation import Navigator
-from gnsswatch.receiver.spectrum import spectrum_db
+from gnsswatch.receiver.spectrum import spectrum_db, tonality_db
 from gnsswatch.receiver.tracker import Tracker
 from gnsswatch.receiver.workers import Workers
 
@@ -130,8 +130,11 @@ class Receiver:
 
     def _end_tick(self, samples: Baseband, grid: Records, rows: Records, band: Records) -> tuple[Event, ...]:
         band["spectrum_db"][-1] = spectrum_db(samples, self._frontend.scale)
+        band["tonality_db"][-1] = tonality_db(samples)
         if gap := self._continuity.end_tick(samples, grid):
             self._navigator.time.forget()
+        elif not self._continuity.watch.disturbed_epochs:
+            self._background.answer_surge(samples, grid, rows[-2:])
         time_jump = None
         if self._epochs_done % EPOCHS_PER_S == 0:
             time_jump = self._navigator.decode(float(grid["t_s"][-1]))

@@ -30,8 +30,10 @@ class Depth(NamedTuple):
     sums: int
 
 
+GLANCE = Depth(2, 1)  # reaches about 46 dB-Hz
 QUICK = Depth(4, 2)  # reaches about 40 dB-Hz
 DEEP = Depth(8, 4)  # reaches about 34 dB-Hz
+DEEPER = Depth(8, 8)  # reaches about 32 dB-Hz
 
 
 class Window(NamedTuple):

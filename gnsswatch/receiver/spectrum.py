@@ -1,5 +1,7 @@
 """The spectrum of the band around L1."""
 
+import math
+
 import numpy as np
 
 from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
@@ -8,6 +10,7 @@ from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
 
 _SEGMENTS = 64
+_FINE_GROUPS, _FINE_BINS = 64, 128
 # The alternating sign moves L1 to the middle bin.
 _WINDOW = (np.hanning(SPECTRUM_BINS + 1)[:-1] * (-1) ** np.arange(SPECTRUM_BINS)).astype(np.float32)
 # Uneven steps, so that a periodic pulse cannot fall between all the segments.
@@ -30,6 +33,30 @@ def spectrum_db(samples: Baseband, scale: float) -> Floats32:
     power = (squares[::2] + squares[1::2]) * (SPECTRUM_BINS**2 / _SEGMENTS) + SILENCE_POWER
     unit_db = 10 * np.log10(samples.rate_hz * float(_WINDOW @ _WINDOW) * scale**2) if scale else np.nan
     return np.asarray(10 * np.log10(power) - unit_db, np.float32)
+
+
+def tonality_db(samples: Baseband) -> float:
+    """How far the last samples' fine spectrum is made of lines: 0 for noise of any colour.
+
+    A jammer that sweeps the whole band may leave the coarse spectrum flat, but it repeats itself.
+    """
+    span = slice(samples.end - _FINE_GROUPS * _FINE_BINS, samples.end)
+    joined = np.empty(_FINE_GROUPS * _FINE_BINS, np.complex64)
+    joined.real, joined.imag = samples.i[span], samples.q[span]
+    return _tonality_db(np.fft.fft(joined, norm="forward").reshape(_FINE_GROUPS, _FINE_BINS))
+
+
+@kernel
+def _tonality_db(groups: Complexes) -> float:
+    squares = expected = SILENCE_POWER
+    for group in groups:
+        total = 0.0
+        for line in group:
+            power = np.float64(line.real * line.real + line.imag * line.imag)
+            total += power
+            squares += power**2
+        expected += 2 * total**2 / (_FINE_BINS + 1)
+    return 10 * math.log10(squares / expected)
 
 
 @kernel

@@ -1,14 +1,15 @@
 """`gnsswatch bench`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from gnsswatch.core.errors import InputError
+from gnsswatch.cli import bench_attacks, bench_dataset, bench_flags
 
-app = typer.Typer(help="Measure gnsswatch on this machine.", rich_markup_mode=None)
+app = typer.Typer(help="Measure detection and speed, or make a labelled table.", rich_markup_mode=None)
+app.command()(bench_attacks.attacks)
+app.command()(bench_dataset.dataset)
 
 
 @app.command()
@@ -17,13 +18,10 @@ def throughput(
         float, Option("--duration", metavar="S", min=60, max=3600, help="Of the simulated file.")
     ] = 120,
     gnss_sdr: Annotated[str | None, Option(metavar="PATH", help="The program, if it is not on PATH.")] = None,
-    json_path: Annotated[
-        Path | None, Option("--json", metavar="FILE", help="Also write the figures here.")
-    ] = None,
+    json_path: bench_flags.Json = None,
 ) -> None:
     """Time `replay` beside GNSS-SDR, on one simulated file of ten satellites at 4 Msps."""
-    if json_path and (json_path.exists() or not json_path.parent.is_dir()):
-        raise InputError(f"{json_path} already exists, or its folder does not. Choose another --json.")
+    bench_flags.require_new_file(json_path, "--json")
     from gnsswatch.bench.throughput import measure_throughput
     from gnsswatch.store.files import pretty_json, write_whole
 

@@ -1,0 +1,102 @@
+"""`gnsswatch bench attacks`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from gnsswatch.cli import bench_flags
+from gnsswatch.cli.progress import progress_bar
+from gnsswatch.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gnsswatch.bench.outcome import Case
+    from gnsswatch.bench.scoring import Setup
+
+DEFAULT_RUNS = 3
+
+
+def attacks(
+    runs: Annotated[
+        int | None,
+        Option(metavar="N", min=0, max=5000, help=f"Of each attack family. [default: {DEFAULT_RUNS}]"),
+    ] = None,
+    benign_hours: Annotated[
+        float | None, Option(metavar="H", min=0, max=1000, help="Over all benign families. [default: 0.5]")
+    ] = None,
+    seed: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=0,
+            max=bench_flags.MAX_SEED,
+            help=f"Each family's first. [default: {bench_flags.FIRST_SEED}]",
+        ),
+    ] = None,
+    families: Annotated[
+        list[str] | None, Option("--families", "--family", metavar="A,B", help="[default: all]")
+    ] = None,
+    manifest: Annotated[
+        Path | None, Option(metavar="FILE", help="Score the recordings in this CSV, and simulate nothing.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="DIR", help="A model folder, in place of the shipped one.")
+    ] = None,
+    workers: bench_flags.Workers = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For the runs and report.html. The same command resumes.")
+    ] = None,
+    json_path: bench_flags.Json = None,
+) -> None:
+    """Score the detector and three baselines on simulated attacks, or on your own recordings."""
+    simulation_flags = {
+        "--runs": runs,
+        "--benign-hours": benign_hours,
+        "--seed": seed,
+        "--families": families,
+    }
+    if manifest and (given := [flag for flag, value in simulation_flags.items() if value is not None]):
+        raise InputError(f"{given[0]} is for simulated runs, and does not go with --manifest.")
+    if math.isnan(benign_hours or 0):
+        raise InputError("--benign-hours is not a number.")
+    bench_flags.require_new_file(json_path, "--json", coming_folder=out)
+    from gnsswatch.bench.campaign import describe_setup
+
+    if manifest:
+        from gnsswatch.bench.manifest import read_manifest
+
+        _run(describe_setup(model), read_manifest(manifest), model, workers, out, json_path)
+        return
+    from gnsswatch.bench.cases import BUILT_IN, simulated_cases
+
+    seed = bench_flags.FIRST_SEED if seed is None else seed
+    names = [name.strip().lower() for some in families or () for name in some.split(",")]
+    cases = simulated_cases(BUILT_IN, names, DEFAULT_RUNS if runs is None else runs, benign_hours, seed)
+    _run(describe_setup(model, BUILT_IN.name, seed), cases, model, workers, out, json_path)
+
+
+def _run(
+    setup: "Setup",
+    cases: Sequence["Case"],
+    model: Path | None,
+    workers: int | None,
+    out: Path | None,
+    json_path: Path | None,
+) -> None:
+    from gnsswatch.bench.attack_tables import terminal_lines
+    from gnsswatch.bench.campaign import REPORT, Campaign
+    from gnsswatch.store.files import pretty_json, write_whole
+
+    campaign = Campaign(setup, cases, model, out)
+    kept = f", of which {campaign.done} are already in {out}" if campaign.done else ""
+    advice = "The same command resumes." if out else "With --out DIR they would have been kept."
+    with bench_flags.interruptible(lambda: f"Stopped after {campaign.done} of {len(cases)} runs. {advice}"):
+        print(f"{len(cases)} run{'s' * (len(cases) > 1)}{kept}.\n", flush=True)
+        with progress_bar(len(cases), "runs") as advance:
+            results = campaign.run(workers, lambda case: advance(campaign.done, case.family))
+    if json_path:
+        write_whole(json_path, pretty_json(results))
+    print("\n".join(terminal_lines(results)))
+    print(f"Report: {out / REPORT}" if out else "For a report with plots, give --out DIR.")

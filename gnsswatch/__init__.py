@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from gnsswatch.capture.options import RecordingOptions
     from gnsswatch.capture.recording import open_recording
     from gnsswatch.core.errors import InputError
-    from gnsswatch.core.records import Event, EventKind, SignalClass, Verdict
+    from gnsswatch.core.geodesy import Position
+    from gnsswatch.core.records import Event, EventKind, Finding, SignalClass, Verdict
     from gnsswatch.core.samples import IqSource
     from gnsswatch.monitor.block import Block
     from gnsswatch.monitor.opening import acquire
@@ -25,8 +26,10 @@ __all__ = [
     "Block",
     "Event",
     "EventKind",
+    "Finding",
     "InputError",
     "IqSource",
+    "Position",
     "RecordingOptions",
     "Run",
     "Satellite",
@@ -51,7 +54,8 @@ _NAMES_BY_MODULE = {
     "capture.options": ("RecordingOptions",),
     "capture.recording": ("open_recording",),
     "core.errors": ("InputError",),
-    "core.records": ("Event", "EventKind", "SignalClass", "Verdict"),
+    "core.geodesy": ("Position",),
+    "core.records": ("Event", "EventKind", "Finding", "SignalClass", "Verdict"),
     "core.samples": ("IqSource",),
     "monitor.block": ("Block",),
     "monitor.opening": ("acquire",),

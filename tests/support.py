@@ -13,7 +13,9 @@ import pytest
 
 from gnsswatch import Scenario, Simulator, watch
 from gnsswatch.bench.sky import SkyModel
+from gnsswatch.capture.rinex import _RECORD_LINES
 from gnsswatch.core.geodesy import Position
+from gnsswatch.core.gpstime import gps_calendar
 from gnsswatch.core.samples import SampleFormat
 from gnsswatch.monitor.block import observable_columns, receiver_columns
 
@@ -71,6 +73,7 @@ class Watched:
         self.fixes = self.band.dropna(subset="lat_deg")
         self.events = [event for block in self.blocks for event in block.events]
         self.alarms = [event for event in self.events if event.kind in ("spoofing", "jamming")]
+        self.findings = [finding for block in self.blocks for finding in block.findings]
         self.last = self.rows[self.rows.t_s == self.band.t_s.iloc[-1]].set_index("PRN")
 
     def errors_enu_m(self, truth):
@@ -86,3 +89,19 @@ def gnsswatch(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
+
+
+def write_rinex(path, ephemerides):
+    """A RINEX 3 navigation file."""
+    lines = [
+        f"{'3.04':>9}{'':11}{'N: GNSS NAV DATA':20}{'G':20}RINEX VERSION / TYPE",
+        f"{'':60}END OF HEADER",
+    ]
+    for one in ephemerides:
+        toc = gps_calendar(one["week"] * 604_800 + one["toc_s"])
+        for number, names in enumerate(_RECORD_LINES):
+            opening = "    " if number else f"G{one['prn']:02.0f} {toc:%Y %m %d %H %M %S}"
+            values = [one[name] if name else 0.0 for name in names[not number :]] or [0.0]
+            lines.append(opening + "".join(f"{value:19.12E}" for value in values))
+    path.write_text("\n".join(lines) + "\n")
+    return path

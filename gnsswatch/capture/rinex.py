@@ -1,7 +1,10 @@
 """GPS ephemerides from RINEX 2 and 3 navigation files, plain or gzipped."""
 
+import functools
 import gzip
 import itertools
+import math
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +17,8 @@ from gnsswatch.core.arrays import Floats, Records
 from gnsswatch.core.atmosphere import NIGHT_IONOSPHERE, Ionosphere
 from gnsswatch.core.constants import PRN_COUNT, WEEK_S
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.gpstime import gps_calendar, gps_seconds, wrap_week_s
+from gnsswatch.core.gpstime import BROADCAST_WEEKS, gps_calendar, gps_seconds, wrap_week_s
+from gnsswatch.core.navigation import is_an_orbit
 from gnsswatch.core.orbits import EPHEMERIS, MAX_EPHEMERIS_AGE_S
 
 MAX_LINES = 2_000_000
@@ -43,19 +47,41 @@ class NavigationFile:
     ephemerides: Records
     ionosphere: Ionosphere
 
+    @functools.cached_property
+    def toe_s(self) -> Floats:
+        """Each record's reference time, since the GPS origin."""
+        return np.asarray(self.ephemerides["week"] * WEEK_S + self.ephemerides["toe_s"])
+
+    @functools.cached_property
+    def span_s(self) -> tuple[float, float]:
+        """A file may hold a stale record of a dead satellite, so the bulk gives the span."""
+        first_s, last_s = np.quantile(self.toe_s, [0.02, 0.98], method="nearest").tolist()
+        return first_s, last_s
+
+    def describe_span(self) -> str:
+        first, last = map(gps_calendar, self.span_s)
+        return f"{self.name} covers {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} GPS time"
+
+    def covers(self, first_s: float, last_s: float) -> bool:
+        """Whether it serves at some time between these two."""
+        is_near = (self.toe_s >= first_s - MAX_EPHEMERIS_AGE_S) & (self.toe_s <= last_s + MAX_EPHEMERIS_AGE_S)
+        return bool(is_near.any())
+
+    def in_era(self, era_s: float) -> float:
+        """Seconds into a 1024-week era, as the time since the GPS origin that lies nearest to this file."""
+        return self.span_s[0] + math.remainder(era_s - self.span_s[0], BROADCAST_WEEKS * WEEK_S)
+
+    def usable(self, gps_s: float) -> Records:
+        """The records that serve at a time since the GPS origin, the nearest first."""
+        age_s = np.abs(self.toe_s - gps_s)
+        by_age = np.argsort(age_s, kind="stable")
+        return np.asarray(self.ephemerides[by_age[age_s[by_age] <= MAX_EPHEMERIS_AGE_S]])
+
     def current(self, gps_s: float) -> Records:
         """Each satellite's ephemeris that lies nearest to a time since the GPS origin."""
-        toe_s: Floats = self.ephemerides["week"] * WEEK_S + self.ephemerides["toe_s"]
-        age_s = np.abs(toe_s - gps_s)
-        by_age = np.argsort(age_s, kind="stable")
-        usable = self.ephemerides[by_age[age_s[by_age] <= MAX_EPHEMERIS_AGE_S]]
+        usable = self.usable(gps_s)
         if not usable.size:
-            # A file may hold a stale record of a dead satellite, so the bulk gives the span.
-            first, last = (gps_calendar(s) for s in np.quantile(toe_s, [0.02, 0.98], method="nearest"))
-            raise InputError(
-                f"{self.name} covers {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} GPS time, "
-                f"not {gps_calendar(gps_s):%Y-%m-%d %H:%M}."
-            )
+            raise InputError(f"{self.describe_span()}, not {gps_calendar(gps_s):%Y-%m-%d %H:%M}.")
         return usable[np.unique(usable["prn"], return_index=True)[1]]
 
 
@@ -70,7 +96,8 @@ def read_navigation(path: Path) -> NavigationFile:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
     if not ephemerides:
         raise InputError(f"{path}: it holds no GPS ephemeris.")
-    return NavigationFile(name=str(path), ephemerides=np.stack(ephemerides), ionosphere=ionosphere)
+    name = os.fsencode(path).decode(errors="replace")
+    return NavigationFile(name=name, ephemerides=np.stack(ephemerides), ionosphere=ionosphere)
 
 
 def _numbered(lines: Iterable[str]) -> _Lines:
@@ -82,7 +109,9 @@ def _numbered(lines: Iterable[str]) -> _Lines:
 
 
 def _number(text: str) -> float:
-    return float(text.replace("D", "E"))
+    if not math.isfinite(value := float(text.replace("D", "E"))):
+        raise ValueError(f"{text.strip()} is not a number")
+    return value
 
 
 def _read_header(lines: _Lines) -> tuple[int, Ionosphere]:
@@ -109,7 +138,7 @@ def _read_records(lines: _Lines, version: int) -> Iterator[Records]:
             ephemeris = _read_record([line, *rest], indent=version + 1)
         except ValueError:
             raise ValueError(f"the record at line {number} is cut off or has a bad number") from None
-        if 1 <= ephemeris["prn"] <= PRN_COUNT:
+        if 1 <= ephemeris["prn"] <= PRN_COUNT and is_an_orbit(ephemeris):
             yield ephemeris
 
 

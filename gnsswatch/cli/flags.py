@@ -9,6 +9,7 @@ from gnsswatch.capture.options import PRESETS, RecordingOptions, parse_hz
 
 if TYPE_CHECKING:
     from gnsswatch.capture.recording import Recording
+    from gnsswatch.capture.site import Site
 
 File = Annotated[str, Argument(metavar="FILE", help="SigMF, WAV or raw samples; - is standard input.")]
 Format = Annotated[
@@ -27,7 +28,24 @@ Duration = Annotated[float | None, Option("--duration", metavar="S", help="Read 
 Preset = Annotated[
     str | None, Option("--preset", metavar="NAME", help=f"{', '.join(PRESETS)}. Other flags override it.")
 ]
+SitePosition = Annotated[
+    str | None,
+    Option("--position", metavar="LAT,LON,HEIGHT", help="Where the fixed antenna is, in degrees and metres."),
+]
+Nav = Annotated[
+    Path | None, Option("--nav", metavar="RINEX", help="A trusted navigation file for the recording's time.")
+]
+Date = Annotated[
+    str | None,
+    Option("--date", metavar="YYYY-MM-DD", help="When it was recorded. A signal of another day is an alarm."),
+]
 RunOut = Annotated[Path, Option("--out", metavar="DIR", help="The run folder to make.")]
+
+
+def site_flagged(position: str | None, nav: Path | None, date: str | None) -> "Site":
+    from gnsswatch.capture.site import Site
+
+    return Site.of(position, nav, date)
 
 
 def open_flagged(

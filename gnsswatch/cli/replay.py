@@ -1,7 +1,6 @@
 """`gnsswatch replay`."""
 
 import contextlib
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,10 +9,10 @@ from typer import Option
 from gnsswatch.cli import flags
 from gnsswatch.cli.progress import progress_bar
 from gnsswatch.cli.stopping import StoppableSource, StopRequest
-from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
 
 if TYPE_CHECKING:
+    from gnsswatch.capture.site import Site
     from gnsswatch.monitor.block import Block
     from gnsswatch.store.run_folder import Summary
 
@@ -30,9 +29,9 @@ def replay(
     start_s: flags.Start = 0.0,
     duration_s: flags.Duration = None,
     preset: flags.Preset = None,
-    date: Annotated[
-        str | None, Option(metavar="YYYY-MM-DD", help="When it was recorded; settles the week's era.")
-    ] = None,
+    position: flags.SitePosition = None,
+    nav: flags.Nav = None,
+    date: flags.Date = None,
     model: Annotated[
         Path | None, Option(metavar="DIR", help="A model folder, in place of the shipped one.")
     ] = None,
@@ -44,6 +43,7 @@ def replay(
     Exit status: 0 authentic, 3 an alarm was raised, 4 undecided, 2 bad input, 1 a failure.
     """
     with StopRequest() as stop:
+        site = flags.site_flagged(position, nav, date)
         source = flags.open_flagged(
             file, sample_format, rate, intermediate, invert, start_s, duration_s, preset
         )
@@ -51,7 +51,7 @@ def replay(
             StoppableSource(source, stop, may_stall=True),
             out,
             model=model,
-            date=_parse_date(date),
+            site=site,
             threads=threads,
             report=not no_report,
         )
@@ -63,12 +63,13 @@ def replay_aloud(
     out: Path,
     *,
     model: Path | None = None,
-    date: datetime | None = None,
+    site: "Site | None" = None,
     threads: int | None = None,
     report: bool = True,
 ) -> "Summary":
     """With a progress bar, a line for each event, and the verdict."""
-    from gnsswatch.monitor.replay import replay
+    from gnsswatch.capture.site import Site
+    from gnsswatch.monitor.replay import replay_at
     from gnsswatch.store.run_folder import REPORT
 
     with progress_bar(source.duration_s) as advance:
@@ -79,11 +80,11 @@ def replay_aloud(
                 _say(f"{event.t_s:8.2f} s  {kind}: {event.evidence}")
             advance(block.t_s - source.start_s, f"{block.state}, {block.band['satellites'][-1]} satellites")
 
-        summary = replay(
+        summary = replay_at(
+            site or Site(),
             source,
             out,
             model=model,
-            date=date,
             threads=threads,
             report=report,
             on_block=show,
@@ -99,10 +100,3 @@ def replay_aloud(
 def _say(line: str) -> None:
     with contextlib.suppress(OSError):  # a reader that has left is no reason to lose the run
         print(line, flush=True)
-
-
-def _parse_date(text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"--date {text!r} is not a date. Write it as 2012-09-14.") from None

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, StrEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gnsswatch.core.arrays import Records
 from gnsswatch.core.gpstime import GpsTime
+
+if TYPE_CHECKING:
+    from gnsswatch.core.navigation import NavigationReport
 
 TAP_OFFSETS_CHIPS = (-1.5, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5)
 """Positive is late."""
@@ -131,3 +135,5 @@ class Epochs:
     events: tuple[Event, ...] = ()
     gps_time: GpsTime | None = None
     """At the last epoch."""
+    navigation: "NavigationReport | None" = None
+    """When the last epoch ends a second."""

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.core.arrays import Floats32, Integers, Records
-from gnsswatch.core.records import BAND, OBSERVATION, STATES, TAP_OFFSETS_CHIPS, Event, Verdict
+from gnsswatch.core.records import BAND, OBSERVATION, STATES, TAP_OFFSETS_CHIPS, Event, Finding, Verdict
 from gnsswatch.detector.model import CLASS_NAMES
 from gnsswatch.features.field import FIELD
 from gnsswatch.features.interference import INTERFERENCE
+from gnsswatch.features.navigation import NAVIGATION
 from gnsswatch.features.pir import PIR
 
 if TYPE_CHECKING:
@@ -38,8 +39,11 @@ class Block:
     """With the four classes as a last dimension."""
     band: Records
     interference: Records
+    navigation: Records
     states: Integers
     events: tuple[Event, ...]
+    findings: tuple[Finding, ...] = ()
+    """The contradictions in navigation that stand, when the last epoch ends a second."""
 
     @property
     def t_s(self) -> float:
@@ -94,6 +98,7 @@ def receiver_columns(blocks: Sequence[Block]) -> dict[str, NDArray[Any]]:
     columns = _fields(
         _joined([block.band for block in blocks], BAND),
         _joined([block.interference for block in blocks], INTERFERENCE),
+        _joined([block.navigation for block in blocks], NAVIGATION),
     )
     states = np.concatenate([np.empty(0, np.int8), *(block.states for block in blocks)])
     return columns | {"state": _STATE_NAMES[states]}

@@ -22,6 +22,8 @@ _CHANNEL_COLUMNS = (
 )
 _BAND_COLUMNS = ("band_power_db", "noise_floor_db")
 _FIX_COLUMNS = ("t_s", "lat_deg", "lon_deg", "height_m", "clock_bias_m", "clock_drift_mps")
+# Runs of earlier versions lack these.
+_NAVIGATION_COLUMNS = ("site_distance_m", "site_height_error_m", "clock_jump_m", "position_jump_m")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Digest:
     """The gravest in each bin."""
     fixes: dict[str, Floats]
     """The last fix of each bin that has one."""
+    navigation: dict[str, Floats]
 
 
 class _Means:
@@ -92,9 +95,12 @@ def digest_run(run: Run) -> Digest:
     bins = _Bins(run.summary.start_s, run.summary.duration_s)
     band, spectrum = _Means(bins.count, len(_BAND_COLUMNS)), _Means(bins.count, SPECTRUM_BINS)
     states, fixes = np.zeros(bins.count, np.int64), np.full((bins.count, len(_FIX_COLUMNS)), np.nan)
+    navigation = {name: _Means(bins.count, 1) for name in _NAVIGATION_COLUMNS}
     for part in read_parts(run.folder / RECEIVER):
         cells = bins.of(part["t_s"].to_numpy())
         band.add(cells, np.column_stack([part[name].to_numpy() for name in _BAND_COLUMNS]))
+        for name in navigation.keys() & part.column_names:
+            navigation[name].add(cells, part[name].to_numpy()[:, None])
         spectra = part["spectrum_db"].combine_chunks()
         has_spectrum = spectra.is_valid().to_numpy(zero_copy_only=False)
         spectrum.add(cells[has_spectrum], spectra.flatten().to_numpy().reshape(-1, SPECTRUM_BINS))
@@ -115,4 +121,5 @@ def digest_run(run: Run) -> Digest:
         spectrum_db=spectrum.result(),
         states=states,
         fixes=dict(zip(_FIX_COLUMNS, fixes[np.isfinite(fixes[:, 0])].T, strict=True)),
+        navigation={name: means.result()[:, 0] for name, means in navigation.items()},
     )

@@ -2,15 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from gnsswatch.capture.site import DateLike, PositionLike, Site
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.records import Epochs, Event, EventKind
+from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
 from gnsswatch.detector.alarms import Alarms
 from gnsswatch.detector.model import SHIPPED_MODEL, ChannelModel
+from gnsswatch.detector.navigation import NavigationChecks
 from gnsswatch.features.field import FieldResiduals
 from gnsswatch.features.pir import PirResiduals
 from gnsswatch.monitor.block import Block
@@ -19,12 +21,11 @@ from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.receiver import Receiver
 
 
-def receive(
-    source: IqSource, *, date: datetime | None = None, threads: int | None = None
-) -> Iterator[Epochs]:
+def receive(source: IqSource, *, site: Site | None = None, threads: int | None = None) -> Iterator[Epochs]:
     """The receiver's half of the pipeline. It tells why, when the opening shows no satellite."""
-    date = date or source.first_sample_utc
-    receiver = Receiver(source.sample_format, start_s=source.start_s, date=date, threads=threads)
+    receiver = Receiver(
+        source.sample_format, start_s=source.start_s, date=source.first_sample_utc, site=site, threads=threads
+    )
     opening = Opening(source)
 
     def all_epochs() -> Iterator[Epochs]:
@@ -54,11 +55,13 @@ def _checked(first: Epochs, opening: Opening) -> Epochs:
 class _Judge:
     """The rest of the pipeline: residuals, model and alarms."""
 
-    def __init__(self, model: ChannelModel, first_sample_utc: datetime | None) -> None:
+    def __init__(self, model: ChannelModel, source: IqSource, site: Site) -> None:
         self._model = model
-        self._first_sample_utc = first_sample_utc
+        self._first_sample_utc = source.first_sample_utc
         self._pir = PirResiduals(model.card.pir_window_epochs)
         self._field = FieldResiduals()
+        end_s = source.duration_s and source.start_s + source.duration_s
+        self._navigation = NavigationChecks(site, end_s=end_s, first_sample_utc=source.first_sample_utc)
         self._alarms = Alarms()
 
     def __call__(self, epochs: Epochs) -> Block:
@@ -66,7 +69,11 @@ class _Judge:
         pir = self._pir.update(rows)
         field, interference = self._field.update(rows, band)
         probabilities = self._model.classify(rows, pir, field)
-        states, alarms = self._alarms.update(band["t_s"], rows, field, probabilities, interference)
+        checked = self._navigation.update(epochs)
+        states, alarms = self._alarms.update(
+            band["t_s"], rows, field, probabilities, interference, checked.findings
+        )
+        events = (*alarms, *_further_evidence(checked.news, alarms), *epochs.events, *checked.events)
         return Block(
             channels=rows,
             pir=pir,
@@ -74,8 +81,10 @@ class _Judge:
             probabilities=probabilities,
             band=band,
             interference=interference,
+            navigation=checked.residuals,
             states=states,
-            events=tuple(self._dated(event, epochs) for event in (*alarms, *epochs.events)),
+            events=tuple(self._dated(event, epochs) for event in events),
+            findings=checked.findings,
         )
 
     def _dated(self, event: Event, epochs: Epochs) -> Event:
@@ -87,10 +96,16 @@ class _Judge:
         )
 
 
-def judge(
-    source: IqSource, model: ChannelModel, *, date: datetime | None, threads: int | None
-) -> Iterator[Block]:
-    return map(_Judge(model, source.first_sample_utc), receive(source, date=date, threads=threads))
+def _further_evidence(findings: Sequence[Finding], alarms: list[Event]) -> Iterator[Event]:
+    """An alarm gives only what raised it."""
+    for finding in findings:
+        if not any(finding.evidence in alarm.evidence for alarm in alarms):
+            evidence = f"further evidence of spoofing: {finding.evidence}"
+            yield Event(t_s=finding.t_s, kind=EventKind.RECEIVER, prns=finding.prns, evidence=evidence)
+
+
+def judge(source: IqSource, model: ChannelModel, *, site: Site, threads: int | None) -> Iterator[Block]:
+    return map(_Judge(model, source, site), receive(source, site=site, threads=threads))
 
 
 def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
@@ -103,8 +118,10 @@ def watch(
     source: IqSource,
     *,
     model: str | os.PathLike[str] | None = None,
-    date: datetime | None = None,
+    position: PositionLike | None = None,
+    nav: str | os.PathLike[str] | None = None,
+    date: DateLike | None = None,
     threads: int | None = None,
 ) -> Iterator[Block]:
     """Yield the epochs and events that `replay` would store, and store nothing. Raises `InputError`."""
-    return judge(source, load_model(model), date=date, threads=threads)
+    return judge(source, load_model(model), site=Site.of(position, nav, date), threads=threads)

@@ -134,6 +134,15 @@ class Plots:
         ]
         return self._over_time(lines, y_title, height=320) if lines else None
 
+    def navigation(self, columns: dict[str, str]) -> Figure | None:
+        """`columns` gives each line's name."""
+        t_s, lines = self._digest.t_s, []
+        for (column, name), colour in zip(columns.items(), _PRN_COLOURS, strict=False):
+            values_m = self._digest.navigation[column]
+            if (known := np.isfinite(values_m)).any():
+                lines.append(_line(name, t_s[known], values_m[known], colour, mode="lines+markers"))
+        return self._over_time(lines, "m", height=240) if lines else None
+
     def power(self) -> Figure:
         lines = []
         for name, colour in (("band_power_db", _LATER_COLOUR), ("noise_floor_db", "#b8620a")):

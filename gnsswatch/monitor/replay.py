@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 
+from gnsswatch.capture.site import DateLike, PositionLike, Site
 from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
@@ -24,7 +24,9 @@ def replay(
     out: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
-    date: datetime | None = None,
+    position: PositionLike | None = None,
+    nav: str | os.PathLike[str] | None = None,
+    date: DateLike | None = None,
     threads: int | None = None,
     report: bool = True,
     on_block: Callable[[Block], None] | None = None,
@@ -34,7 +36,21 @@ def replay(
     However the run ends, the folder holds what had been measured. A `KeyboardInterrupt`, also one raised
     by the source or by `on_block`, ends it in good order: the summary's status is then `interrupted`.
     """
-    folder = Path(out)
+    site = Site.of(position, nav, date)
+    return replay_at(site, source, Path(out), model=model, threads=threads, report=report, on_block=on_block)
+
+
+def replay_at(
+    site: Site,
+    source: IqSource,
+    folder: Path,
+    *,
+    model: str | os.PathLike[str] | None,
+    threads: int | None,
+    report: bool,
+    on_block: Callable[[Block], None] | None,
+) -> Summary:
+    """`replay`, for a site that has already been read."""
     require_unused(folder)
     channel_model = load_model(model)
     rate_hz = source.sample_format.sample_rate_hz
@@ -42,13 +58,13 @@ def replay(
         "source": os.fsencode(source.name).decode(errors="replace"),
         "baseband_rate_hz": rate_hz / choose_decimation(rate_hz),
         "first_sample_utc": source.first_sample_utc,
-        "date": date,
+        **site.settings(),
         "pir_window_epochs": channel_model.card.pir_window_epochs,
     }
     versions = {"gnsswatch": __version__, "model": f"{channel_model.card.name} {channel_model.card.version}"}
     recorder = Recorder(folder, source.start_s, settings, versions)
     try:
-        for block in judge(source, channel_model, date=date, threads=threads):
+        for block in judge(source, channel_model, site=site, threads=threads):
             recorder.add(block)
             if on_block:
                 on_block(block)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gnsswatch.core.geodesy import Position
 from gnsswatch.core.records import Event
 from gnsswatch.monitor.digest import Digest, digest_run
 from gnsswatch.monitor.plots import STATE_COLOURS, Plots
@@ -59,15 +60,17 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
     return run.folder / REPORT
 
 
+def _place_text(place: Position) -> str:
+    return f"{place.lat_deg:.6f}°, {place.lon_deg:.6f}°, {place.height_m:.0f} m"
+
+
 def _result_facts(summary: Summary) -> dict[str, str]:
     place, ppm = summary.position, summary.oscillator_ppm
     return {
         "Span": f"{summary.start_s:g} s to {summary.start_s + summary.duration_s:g} s",
         "Judged": f"{summary.judged_fraction:.0%} of the run after start-up",
         "Satellites": ", ".join(map(str, summary.satellites)) or "none",
-        "Last fix": f"{place.lat_deg:.6f}°, {place.lon_deg:.6f}°, {place.height_m:.0f} m"
-        if place
-        else "none",
+        "Last fix": _place_text(place) if place else "none",
         "Oscillator": "not known without a fix" if ppm is None else f"{ppm:+.3f} ppm",
     }
 
@@ -76,10 +79,17 @@ def _input_facts(summary: Summary) -> dict[str, str]:
     settings = summary.settings
     rate_msps, if_mhz = settings["sample_rate_hz"] / 1e6, settings["if_hz"] / 1e6
     samples = f"{settings['datatype']}, {rate_msps:g} Msps, IF {if_mhz:g} MHz"
+    place = settings.get("position")
+    site = {
+        "Position": place and _place_text(Position(**place)),
+        "Navigation file": settings.get("nav"),
+        "Date": str(settings.get("date") or "").removesuffix("T00:00:00"),
+    }
     return {
         "Source": settings["source"],
         "Samples": samples + (", inverted" if settings["inverted"] else ""),
         "Recorded": settings["first_sample_utc"] or "not stated",
+        **{name: text for name, text in site.items() if text},
         "Versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
     }
 
@@ -136,5 +146,10 @@ def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None
         "The clock is shown less its drift over the first fixes.",
         plots.position_and_clock(),
     )
+    if site := plots.navigation({"site_distance_m": "distance", "site_height_error_m": "height"}):
+        page.figure("Fix against --position", "Horizontal distance, and height above it.", site)
+    if jumps := plots.navigation({"clock_jump_m": "clock", "position_jump_m": "position"}):
+        caption = "Against the prediction from the fixes before. Lost samples make the clock's negative."
+        page.figure("Jumps", caption, jumps)
     if residuals := plots.by_satellite("range_residual_m", "m"):
         page.figure("Range residuals", "Measured less predicted pseudorange, after the fix.", residuals)

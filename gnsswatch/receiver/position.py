@@ -1,6 +1,5 @@
 """Position, velocity and clock from one epoch's pseudoranges and Dopplers."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,29 +8,16 @@ from gnsswatch.core.arrays import Floats, Records
 from gnsswatch.core.atmosphere import Ionosphere, troposphere_delay_m
 from gnsswatch.core.constants import L1_WAVELENGTH_M, LIGHT_SPEED_MPS
 from gnsswatch.core.geodesy import Position
+from gnsswatch.core.navigation import MIN_SATELLITES, Fix, Ranges
 from gnsswatch.core.orbits import clock_offset_s, path_length_m, satellite_state
 
-MIN_SATELLITES = 4
+OUTLIER_M = 60.0
 
 _MAX_PDOP = 30.0
-_MAX_RESIDUAL_M = 60.0
 _HEIGHTS_M = (-2_000.0, 2_000_000.0)
 _RATE_STEP_S = 0.01
 # The broadcast ionosphere removes about half of the true delay (IS-GPS-200, 20.3.3.5.2.5).
 _DELAY_MODEL_ERROR = 0.5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fix:
-    position: Position
-    velocity_enu_mps: Floats
-    clock_bias_m: float
-    clock_drift_mps: float
-    pdop: float
-    residuals_m: Floats
-    """Measured less predicted, for every satellite: also for one that was left out."""
-    azimuth_rad: Floats
-    elevation_rad: Floats
 
 
 class _Fit(NamedTuple):
@@ -78,36 +64,39 @@ def _weighted_solution(design: Floats, values: Floats, weights: Floats) -> Float
 
 def solve_fix(
     rows: Records, ephemerides: Records, ionosphere: Ionosphere, near: Position | None
-) -> Fix | None:
-    """`rows` are observations with a time and an ephemeris each. None when they give no sound fix."""
+) -> tuple[Ranges, Fix | None]:
+    """`rows` are observations with a time and an ephemeris each. They may give no fix."""
     sent_s = rows["TOW"] - clock_offset_s(ephemerides, rows["TOW"])
     satellite_m, clock_s = satellite_state(ephemerides, sent_s + np.array([[0.0], [_RATE_STEP_S]]))
     ranges = _Ranges(satellite_m[0], rows["PD"] + LIGHT_SPEED_MPS * clock_s[0], sent_s, ionosphere)
+    measured = Ranges(rows["PRN"], ranges.satellite_m, ranges.measured_m)
     noise_m = np.sqrt(1 + 10 ** ((42 - rows["CN0"].astype(np.float64)) / 10))
     fit = ranges.fit(noise_m, near.ecef_m() if near else np.zeros(3))
     if fit and (outlier := _lone_outlier(fit)) is not None:
         noise_m[outlier] = np.inf
         fit = ranges.fit(noise_m, fit.antenna_m)
     if fit is None:
-        return None
+        return measured, None
     antenna_m, bias_m, residuals_m, design, weights = fit
     position = Position.from_ecef(antenna_m)
     singular_values, axes = np.linalg.svd(design[weights > 0], full_matrices=False)[1:]
     pdop = float(np.linalg.norm(axes[:, :3] / (singular_values[:, None] + 1e-12)))
     if pdop > _MAX_PDOP or not _HEIGHTS_M[0] < position.height_m < _HEIGHTS_M[1]:
-        return None
+        return measured, None
 
     standing_m = path_length_m(satellite_m, antenna_m) - LIGHT_SPEED_MPS * clock_s
     rate_misses_mps = -L1_WAVELENGTH_M * rows["TCD"] - (standing_m[1] - standing_m[0]) / _RATE_STEP_S
     rates_mps = _weighted_solution(design, rate_misses_mps, weights)
     azimuth_rad, elevation_rad = position.look_angles_rad(-design[:, :3])
-    return Fix(
+    return measured, Fix(
         position=position,
-        velocity_enu_mps=position.enu_axes() @ rates_mps[:3],
+        antenna_m=antenna_m,
+        velocity_mps=rates_mps[:3],
         clock_bias_m=bias_m,
         clock_drift_mps=float(rates_mps[3]),
         pdop=pdop,
         residuals_m=residuals_m,
+        weights=weights,
         azimuth_rad=azimuth_rad,
         elevation_rad=elevation_rad,
     )
@@ -115,10 +104,10 @@ def solve_fix(
 
 def _lone_outlier(fit: _Fit) -> int | None:
     """The satellite that alone explains a bad fit, if there is one."""
-    if len(fit.weights) <= MIN_SATELLITES + 1 or np.abs(fit.residuals_m).max() < _MAX_RESIDUAL_M:
+    if len(fit.weights) <= MIN_SATELLITES + 1 or np.abs(fit.residuals_m).max() < OUTLIER_M:
         return None
     worst_m = []
     for weights in fit.weights * (1 - np.eye(len(fit.weights))):
         left_m = fit.residuals_m - fit.design @ _weighted_solution(fit.design, fit.residuals_m, weights)
         worst_m.append(np.abs(left_m[weights > 0]).max())
-    return int(np.argmin(worst_m)) if min(worst_m) < _MAX_RESIDUAL_M / 2 else None
+    return int(np.argmin(worst_m)) if min(worst_m) < OUTLIER_M / 2 else None

@@ -10,8 +10,10 @@ from datetime import datetime
 
 import numpy as np
 
+from gnsswatch.capture.site import Site
 from gnsswatch.core.arrays import Integers, RawSamples, Records
 from gnsswatch.core.constants import EPOCH_S, EPOCHS_PER_S
+from gnsswatch.core.navigation import NavigationReport
 from gnsswatch.core.records import BAND, Epochs, Event, unknown
 from gnsswatch.core.samples import SampleFormat
 from gnsswatch.receiver.acquisition import Acquirer
@@ -39,6 +41,7 @@ class Receiver:
         *,
         start_s: float = 0.0,
         date: datetime | None = None,
+        site: Site | None = None,
         threads: int | None = None,
     ) -> None:
         self._frontend = Frontend(sample_format)
@@ -49,7 +52,7 @@ class Receiver:
         self._tracker = Tracker(replicas, self.rate_hz, workers)
         self._background = BackgroundSearch(self._acquirer, self._tracker)
         self._continuity = Continuity(self._acquirer, self._tracker, sample_format.sample_rate_hz)
-        self._navigator = Navigator(self._tracker.channels, date)
+        self._navigator = Navigator(self._tracker.channels, site or Site(), date)
 
         self._waiting: list[RawSamples] = []
         self._waiting_components = 0
@@ -119,8 +122,10 @@ class Receiver:
         self._epochs_done += count
 
         gps_time = self._navigator.gps_time(float(grid["t_s"][-1]))
-        events = self._end_tick(samples, self._grid[: first + count], rows, band) if ends_tick else ()
-        return Epochs(channels=rows, band=band, events=events, gps_time=gps_time)
+        if not ends_tick:
+            return Epochs(channels=rows, band=band, gps_time=gps_time)
+        events, navigation = self._end_tick(samples, self._grid[: first + count], rows, band)
+        return Epochs(channels=rows, band=band, events=events, gps_time=gps_time, navigation=navigation)
 
     def _start_tracking(self, samples: Baseband) -> None:
         for signal in self._acquirer.survey(samples):
@@ -128,18 +133,21 @@ class Receiver:
         self._slots = self._tracker.slots()
         self._continuity.remember_channels(ticks=2)
 
-    def _end_tick(self, samples: Baseband, grid: Records, rows: Records, band: Records) -> tuple[Event, ...]:
+    def _end_tick(
+        self, samples: Baseband, grid: Records, rows: Records, band: Records
+    ) -> tuple[tuple[Event, ...], NavigationReport | None]:
         band["spectrum_db"][-1] = spectrum_db(samples, self._frontend.scale)
         band["tonality_db"][-1] = tonality_db(samples)
         if gap := self._continuity.end_tick(samples, grid):
             self._navigator.time.forget()
         elif not self._continuity.watch.disturbed_epochs:
             self._background.answer_surge(samples, grid, rows[-2:])
-        time_jump = None
+        time_jump = navigation = None
         if self._epochs_done % EPOCHS_PER_S == 0:
             time_jump = self._navigator.decode(float(grid["t_s"][-1]))
+            navigation = self._navigator.report(float(grid["t_s"][-1]))
             if not (band["disturbed"][-1] or gap or time_jump):
-                self._navigator.solve(rows[-1], band[-1])
+                navigation = self._navigator.solve(navigation, rows[-1], band[-1])
                 self._background.run(samples, grid)
 
         passed_samples = samples.end - self._kept_samples
@@ -148,4 +156,4 @@ class Receiver:
         self._tracker.channels["code_start_sample"] -= passed_samples
         self._continuity.move_origin(passed_samples)
         self._plan_tick()
-        return tuple(event for event in (gap, time_jump) if event)
+        return tuple(event for event in (gap, time_jump) if event), navigation

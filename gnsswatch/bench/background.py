@@ -10,6 +10,11 @@ from gnsswatch.bench.synthesis import add_carrier, fill_noise, normal_quantiles,
 from gnsswatch.core.arrays import Floats, Floats32
 
 
+def unit_amplitude(rate_hz: float) -> float:
+    """Of a signal at 0 dB-Hz over the thermal noise."""
+    return math.sqrt(2 / rate_hz)
+
+
 class Background:
     """Thermal noise has unit variance in I and in Q. A jammer's power is held for each call."""
 

@@ -29,7 +29,7 @@ class Broadcast:
 
     def ephemerides(self, gps_s: float) -> Records:
         """By PRN - 1, rounded as the message rounds them. A satellite that does not exist has PRN 0."""
-        return self._issue(_issue_number(gps_s))
+        return self._issue(issue_number(gps_s))
 
     def bits(self, prn: int, first_bit: int, count: int) -> NDArray[np.int8]:
         """As +1 and -1. Bits count from the GPS origin."""
@@ -62,5 +62,6 @@ class Broadcast:
         return np.where(np.frombuffer(text.encode(), np.uint8) == ord("1"), -1, 1).astype(np.int8)
 
 
-def _issue_number(gps_s: float) -> int:
+def issue_number(gps_s: float) -> int:
+    """Of the ephemerides that are on the air at this time."""
     return int(gps_s / ISSUE_S + 0.5)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from gnsswatch.bench.scenario import Attack, Spell
+from gnsswatch.bench.scenario import Attack, Echo, Spell
 from gnsswatch.core.arrays import Complexes, Floats
-from gnsswatch.core.constants import CHIP_RATE_HZ, LIGHT_SPEED_MPS
+from gnsswatch.core.constants import CHIP_RATE_HZ, L1_WAVELENGTH_M, LIGHT_SPEED_MPS
+
+PUSH_AXES = {"east": 0, "north": 1, "up": 2}
 
 _PUSH_EASE_S = 1.0
 
@@ -22,6 +24,32 @@ def pushed_m(attack: Attack, t_s: Floats) -> Floats:
     pushing_s = np.maximum(t_s - attack.push_start_s, 0)
     eased_s = np.minimum(pushing_s, _PUSH_EASE_S)
     return np.asarray(attack.push_mps * (pushing_s - eased_s + eased_s**2 / (2 * _PUSH_EASE_S)))
+
+
+def pushed_range_m(attack: Attack, t_s: Floats, sight_enu: Floats) -> Floats:
+    """What the push adds to the range along each line of sight."""
+    push_m = pushed_m(attack, t_s)
+    return push_m if attack.push == "time" else -sight_enu[..., PUSH_AXES[attack.push]] * push_m
+
+
+def beat_m(attack: Attack, t_s: Floats) -> Floats:
+    """What the spoofer's frequency error adds to every range."""
+    return -L1_WAVELENGTH_M * attack.doppler_offset_hz * (t_s - attack.start_s)
+
+
+def lead_cycles(attack: Attack, over_true: Complexes, drawn_cycles: Floats) -> Floats:
+    """How far the false carriers lead the true ones, given the `false_phasor` and a random lead."""
+    if attack.constant_amplitude:
+        return np.asarray(np.angle(over_true) / (2 * np.pi) % 1)
+    return drawn_cycles if attack.phase_deg is None else np.full(1, attack.phase_deg / 360)
+
+
+def echoed(echo: Echo, t_s: Floats, cycles: Floats, amplitude: Floats) -> tuple[Floats, Floats]:
+    """The echo's carrier phase and amplitude, from those of the direct signal."""
+    return (
+        cycles - echo.delay_m / L1_WAVELENGTH_M + echo.doppler_offset_hz * t_s,
+        amplitude * 10 ** (echo.level_db / 20) * strength(echo, t_s),
+    )
 
 
 def false_phasor(attack: Attack, t_s: Floats, apart_m: Floats) -> Complexes:

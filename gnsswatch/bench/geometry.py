@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from gnsswatch.bench.broadcast import Broadcast
+from gnsswatch.bench.motion_file import read_track
 from gnsswatch.bench.scenario import Motion, Scenario
 from gnsswatch.core.arrays import Floats, Integers, Records
 from gnsswatch.core.atmosphere import troposphere_delay_m
@@ -27,6 +29,8 @@ class Paths(NamedTuple):
 
 def travelled_enu_m(motion: Motion, t_s: Floats) -> Floats:
     """Shaped (time, 3)."""
+    if motion.file:
+        return read_track(motion.file).travelled_enu_m(t_s)
     ahead_m, right_m = motion.speed_mps * t_s, np.zeros_like(t_s)
     if radius_m := motion.turn_radius_m:
         arc_m = motion.speed_mps * np.maximum(t_s - motion.turn_at_s, 0)
@@ -53,10 +57,15 @@ class Viewpoint:
     ) -> None:
         self._scenario = scenario
         self._broadcast = broadcast
+        self.is_moving = bool(scenario.motion.speed_mps or scenario.motion.file)
         home = scenario.site.position
-        self._site = Position.from_ecef(home.ecef_m() + np.array(offset_enu_m) @ home.enu_axes())
+        if scenario.motion.file:
+            track = read_track(scenario.motion.file)
+            track.check_lasts(scenario.duration_s)
+            home = track.start
+        self.site = Position.from_ecef(home.ecef_m() + np.array(offset_enu_m) @ home.enu_axes())
         if offset_enu_m[2] == 0:  # a far place lies on the ground, not on the site's horizon
-            self._site = Position(self._site.lat_deg, self._site.lon_deg, home.height_m)
+            self.site = Position(self.site.lat_deg, self.site.lon_deg, home.height_m)
         self.start_gps_s = round(gps_seconds(scenario.start) - delay_s)
         self.late_s = delay_s - (gps_seconds(scenario.start) - self.start_gps_s)
         """What is left of the delay once `start_gps_s` has taken its whole seconds."""
@@ -67,6 +76,7 @@ class Viewpoint:
         self.highest_at_start_rad = float(at_start.elevation_rad.max())
         self._allowed = np.full(PRN_COUNT, scenario.sky.satellites is None)
         highest_first = at_start.prns[np.argsort(-at_start.elevation_rad[:, 0])]
+        self.highest_prn = int(highest_first[0])
         self._allowed[highest_first[: scenario.sky.satellites] - 1] = True
 
     def paths(self, t_s: Floats) -> Paths:
@@ -85,9 +95,16 @@ class Viewpoint:
         carried_m = self._carried_m[paths.prns - 1, None]
         return paths._replace(code_m=paths.code_m + carried_m, carrier_m=paths.carrier_m + carried_m)
 
+    def path_of(self, prn: int, t_s: Floats) -> Paths:
+        """For one satellite, whether it is above the mask or not."""
+        return self._trace(self._ephemerides[prn - 1 : prn], t_s)
+
+    def antenna_ecef_m(self, t_s: Floats) -> Floats:
+        """Shaped (time, 3)."""
+        return self.site.ecef_m() + travelled_enu_m(self._scenario.motion, t_s) @ self.site.enu_axes()
+
     def _trace(self, ephemerides: Records, t_s: Floats) -> Paths:
-        site, axes = self._site, self._site.enu_axes()
-        antenna_m = site.ecef_m() + travelled_enu_m(self._scenario.motion, t_s) @ axes
+        site, axes, antenna_m = self.site, self.site.enu_axes(), self.antenna_ecef_m(t_s)
         tow_s = self.start_gps_s % WEEK_S - self.late_s + t_s
         path_m = np.full(1, 2.2e7)
         for _ in range(2):
@@ -99,3 +116,13 @@ class Viewpoint:
         range_m = path_m - LIGHT_SPEED_MPS * clock_s + troposphere_delay_m(site.height_m, elevation_rad)
         prns = ephemerides["prn"].astype(np.int64)
         return Paths(prns, range_m + ionosphere_m, range_m - ionosphere_m, elevation_rad, sight @ axes.T)
+
+
+def viewpoints(scenario: Scenario, broadcast: Broadcast) -> tuple[Viewpoint, Viewpoint]:
+    """The true one and the spoofer's, which is the same object unless it claims another place or time."""
+    true, attack = Viewpoint(scenario, broadcast), scenario.attack
+    if not attack or not (attack.delay_us or any(attack.offset_enu_m) or attack.motion_file):
+        return true, true
+    if attack.motion_file:
+        scenario = replace(scenario, motion=Motion(file=attack.motion_file))
+    return true, Viewpoint(scenario, broadcast, attack.offset_enu_m, attack.delay_us * 1e-6)

@@ -3,17 +3,19 @@
 import math
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
+from gnsswatch.bench.motion_file import read_track
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.geodesy import Position
 from gnsswatch.core.gpstime import GPS_ORIGIN
 from gnsswatch.core.records import SignalClass
-from gnsswatch.core.samples import Datatype, SampleFormat
+from gnsswatch.core.samples import MAX_RATE_HZ, MIN_RATE_HZ, Datatype, SampleFormat
 
 FORMAT_VERSION = 1
 MAX_DURATION_S = 7 * 86_400
@@ -29,6 +31,9 @@ Metres = Annotated[float, Meta(ge=-2e7, le=2e7)]
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
+
+
+_T = TypeVar("_T", bound=_Table)
 
 
 class Spell(_Table, frozen=True, kw_only=True):
@@ -64,6 +69,21 @@ class Motion(_Table, frozen=True, kw_only=True):
     heading_deg: Annotated[float, Meta(ge=-360, le=360)] = 0.0
     turn_radius_m: Annotated[float, Meta(ge=1, le=1e9)] | None = None
     turn_at_s: Seconds = 0.0
+    file: str | None = None
+    """A motion file, which takes the place of the other keys and of the site."""
+
+    def __post_init__(self) -> None:
+        if self.file and (self.speed_mps or self.heading_deg or self.turn_radius_m or self.turn_at_s):
+            raise ValueError("a motion file leaves no room for a speed, a heading or a turn")
+
+
+class SkyRecording(_Table, frozen=True, kw_only=True):
+    """A file that GPS-SDR-SIM has written."""
+
+    file: str
+    bits: Literal[1, 8, 16]
+    sample_rate_hz: Annotated[float, Meta(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)]
+    first_sample_s: Annotated[float, Meta(ge=-MAX_DURATION_S, le=MAX_DURATION_S)] = 0.0
 
 
 class Sky(_Table, frozen=True, kw_only=True):
@@ -75,6 +95,7 @@ class Sky(_Table, frozen=True, kw_only=True):
     antenna_ripple_db: Annotated[float, Meta(ge=0, le=20)] = 0.0
     fading_db: Annotated[float, Meta(ge=0, le=20)] = 0.0
     fading_hz: Annotated[float, Meta(gt=0, le=10)] = 0.05
+    recording: SkyRecording | None = None
 
 
 class FrontEnd(_Table, frozen=True, kw_only=True):
@@ -122,6 +143,15 @@ class Attack(Spell, frozen=True, kw_only=True):
     replaces_sky: bool = False
     constant_amplitude: bool = False
     noise_db: Decibels | None = None
+    recording: SkyRecording | None = None
+    motion_file: str | None = None
+    aligned: bool = False
+    """The user's word that the recording or the motion file agrees with the true sky at the start."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.aligned and not (self.recording or self.motion_file):
+            raise ValueError("aligned describes a recording or a motion_file, and the attack has neither")
 
     @property
     def push_start_s(self) -> float:
@@ -130,6 +160,8 @@ class Attack(Spell, frozen=True, kw_only=True):
     @property
     def is_aligned(self) -> bool:
         """Whether the false codes start within about a chip of the true ones."""
+        if (self.recording or self.motion_file) and not self.aligned:
+            return False
         return math.hypot(*self.offset_enu_m) + 300 * abs(self.delay_us) < 300
 
     @property
@@ -222,7 +254,19 @@ def load_scenario(name_or_path: str | Path) -> Scenario:
         raise InputError(f"{path}: it is not UTF-8 text, as TOML has to be.") from None
     except (msgspec.DecodeError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
-    if scenario.sky.nav is None:
+    scenario = _with_paths_from(path.parent, scenario)
+    if not scenario.motion.file:
         return scenario
-    sky = msgspec.structs.replace(scenario.sky, nav=str(path.parent / scenario.sky.nav))
-    return msgspec.structs.replace(scenario, sky=sky)
+    if scenario.site != Site():
+        raise InputError(f"{path}: the motion file says where the antenna starts. Drop [site].")
+    return replace(scenario, site=Site(**vars(read_track(scenario.motion.file).start)))
+
+
+def _with_paths_from(folder: Path, table: _T) -> _T:
+    changes: dict[str, object] = {}
+    for key, value in msgspec.structs.asdict(table).items():
+        if isinstance(value, _Table):
+            changes[key] = _with_paths_from(folder, value)
+        elif value and key in ("nav", "file", "motion_file"):
+            changes[key] = str(folder / value)
+    return replace(table, **changes)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.bench.broadcast import Broadcast
-from gnsswatch.bench.envelopes import false_phasor, pushed_m, strength
-from gnsswatch.bench.geometry import Paths, Viewpoint
+from gnsswatch.bench.envelopes import beat_m, echoed, false_phasor, lead_cycles, pushed_range_m, strength
+from gnsswatch.bench.geometry import Paths, Viewpoint, viewpoints
 from gnsswatch.bench.impairments import Impairments
 from gnsswatch.bench.scenario import Attack, Scenario
 from gnsswatch.core.arrays import Floats, Integers
@@ -20,8 +20,6 @@ from gnsswatch.core.constants import (
     PERIODS_PER_BIT,
     PRN_COUNT,
 )
-
-_PUSH_AXES = {"east": 0, "north": 1, "up": 2}
 
 
 class Signals(NamedTuple):
@@ -40,9 +38,7 @@ class SkyModel:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._broadcast = Broadcast(scenario.sky.nav)
-        self._true = self._false = Viewpoint(scenario, self._broadcast)
-        if (attack := scenario.attack) and (attack.delay_us or any(attack.offset_enu_m)):
-            self._false = Viewpoint(scenario, self._broadcast, attack.offset_enu_m, attack.delay_us * 1e-6)
+        self._true, self._false = viewpoints(scenario, self._broadcast)
         self._impairments = Impairments(scenario)
         self._true_cycles, self._false_cycles = np.random.default_rng(scenario.seed).random((2, PRN_COUNT, 1))
 
@@ -62,14 +58,10 @@ class SkyModel:
             if t_s[-1] < echo.start_s or t_s[0] > echo.end_s:
                 continue
             direct = Signals(*(column[true.prns == echo.prn] for column in true))
-            parts.append(
-                direct._replace(
-                    periods=direct.periods - echo.delay_m / LIGHT_SPEED_MPS / CODE_PERIOD_S,
-                    cycles=direct.cycles - echo.delay_m / L1_WAVELENGTH_M + echo.doppler_offset_hz * t_s,
-                    amplitude=direct.amplitude * 10 ** (echo.level_db / 20) * strength(echo, t_s),
-                )
-            )
-        if attack and t_s[-1] >= attack.start_s:
+            periods = direct.periods - echo.delay_m / LIGHT_SPEED_MPS / CODE_PERIOD_S
+            cycles, amplitude = echoed(echo, t_s, direct.cycles, direct.amplitude)
+            parts.append(direct._replace(periods=periods, cycles=cycles, amplitude=amplitude))
+        if attack and not attack.recording and t_s[-1] >= attack.start_s:
             false_paths = paths if self._false is self._true else self._false.paths(t_s - clock_error_s)
             parts.append(self._false_signals(attack, false_paths, t_s, clock_error_s))
         joined = [np.concatenate(columns) for columns in zip(*parts, strict=True)]
@@ -83,25 +75,17 @@ class SkyModel:
         return np.asarray(10 ** ((sky.strongest_cn0_dbhz - sky.horizon_loss_db * lowness + pattern_db) / 20))
 
     def _false_signals(self, attack: Attack, paths: Paths, t_s: Floats, clock_error_s: Floats) -> Signals:
-        push_m = pushed_m(attack, t_s)
-        if attack.push != "time":
-            push_m = -paths.sight_enu[..., _PUSH_AXES[attack.push]] * push_m
-        beat_m = -L1_WAVELENGTH_M * attack.doppler_offset_hz * (t_s - attack.start_s)
+        push_m, drift_m = pushed_range_m(attack, t_s, paths.sight_enu), beat_m(attack, t_s)
         pushed = paths._replace(
-            code_m=paths.code_m + push_m + beat_m,
-            carrier_m=paths.carrier_m + (0.0 if attack.frequency_locked else push_m) + beat_m,
+            code_m=paths.code_m + push_m + drift_m,
+            carrier_m=paths.carrier_m + (0.0 if attack.frequency_locked else push_m) + drift_m,
         )
         over_true = false_phasor(attack, t_s, push_m)
         amplitude = self._amplitude(paths, self._false, t_s) * np.abs(over_true)
         amplitude *= np.isin(paths.prns, attack.prns or paths.prns)[:, None]
         false = self._arriving(self._false, pushed, amplitude, t_s, clock_error_s)
-        if attack.constant_amplitude:
-            lead_cycles = np.angle(over_true) / (2 * np.pi) % 1
-        elif attack.phase_deg is None:
-            lead_cycles = self._false_cycles[paths.prns - 1]
-        else:
-            lead_cycles = np.full(1, attack.phase_deg / 360)
-        return false._replace(cycles=false.cycles + lead_cycles)
+        lead = lead_cycles(attack, over_true, self._false_cycles[paths.prns - 1])
+        return false._replace(cycles=false.cycles + lead)
 
     def _arriving(
         self, viewpoint: Viewpoint, paths: Paths, amplitude: Floats, t_s: Floats, clock_error_s: Floats

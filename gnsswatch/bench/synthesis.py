@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -25,7 +26,7 @@ class Waveforms:
     def __init__(self, rate_hz: float, bandwidth_hz: float) -> None:
         self.period_samples = rate_hz * CODE_PERIOD_S
         self._samples_per_chip = rate_hz / CHIP_RATE_HZ
-        self._lines = int(bandwidth_hz / 2 * CODE_PERIOD_S)
+        self._bandwidth_hz = bandwidth_hz
         columns = math.ceil(self.period_samples) + RUN_SAMPLES + 1
         self.tables = np.zeros((PRN_COUNT, table_phases(self._samples_per_chip), columns), np.int8)
         self._made: set[int] = set()
@@ -33,15 +34,18 @@ class Waveforms:
     def prepare(self, prns: Integers) -> None:
         for prn in set(prns.tolist()) - self._made:
             table = self.tables[prn - 1]
-            waveform = functools.partial(_interpolate, self._filtered(prn))
+            waveform = filtered_code(prn, self._bandwidth_hz)
             table[:] = np.rint(
                 _WAVEFORM_PEAK * phase_table(waveform, self._samples_per_chip, len(table), 0, table.shape[1])
             )
             self._made.add(prn)
 
-    def _filtered(self, prn: int) -> Floats:
-        spectrum = np.fft.rfft(np.repeat(ca_chips(prn), _STEPS_PER_CHIP))
-        return np.fft.irfft(spectrum[: self._lines], CODE_CHIPS * _STEPS_PER_CHIP)
+
+def filtered_code(prn: int, bandwidth_hz: float) -> Callable[[Floats], Floats]:
+    """The code behind an ideal filter, as a function of the position in chips."""
+    spectrum = np.fft.rfft(np.repeat(ca_chips(prn), _STEPS_PER_CHIP))
+    fine = np.fft.irfft(spectrum[: int(bandwidth_hz / 2 * CODE_PERIOD_S)], CODE_CHIPS * _STEPS_PER_CHIP)
+    return functools.partial(_interpolate, fine)
 
 
 def _interpolate(fine: Floats, position_chips: Floats) -> Floats:

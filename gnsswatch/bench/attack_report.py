@@ -95,7 +95,8 @@ def _progress(results: Results) -> Figure:
         for detector, colour in compared
     ]
     caught = {"tickformat": ".0%", "range": [0, 1.02], "title": {"text": "Caught"}}
-    return _figure(lines, {"title": {"text": "Seconds from the onset"}}, caught)
+    below = {"orientation": "h", "x": 0, "y": -0.22, "yanchor": "top"}
+    return _figure(lines, {"title": {"text": "Seconds from the onset"}}, caught, legend=below)
 
 
 def _dots(results: Results, name: str, unit: str, limit: float | None = None) -> Figure:
@@ -107,9 +108,11 @@ def _dots(results: Results, name: str, unit: str, limit: float | None = None) ->
         "y": [round(getattr(run, name), 2) for run in runs],
         "text": [_plain(run.name) for run in runs],
         "marker": {"color": _COLOURS[0], "opacity": 0.5, "size": 7},
+        "cliponaxis": False,
     }
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit, "line": _LIMIT_LINE}
-    values = {"title": {"text": unit}, "rangemode": "tozero"}
+    top = 1.08 * max(limit or 1.0, *(getattr(run, name) for run in runs))
+    values = {"title": {"text": unit}, "range": [0, top]}
     return _figure([dots], {"type": "category", "dtick": 1}, values, shapes=[line] if limit else [])
 
 

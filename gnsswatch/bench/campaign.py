@@ -24,6 +24,7 @@ from gnsswatch.store.files import pretty_json, read_limited, read_versioned, req
 RESULTS, REPORT = "results.json", "report.html"
 
 _SETUP, _RUNS = "setup.json", "runs"
+OWN_NAMES = (REPORT, _SETUP, _RUNS)
 _PACKAGE = Path(__file__).parents[1]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Option, echo
 
 from gnsswatch.cli import bench_flags
 from gnsswatch.cli.progress import progress_bar
@@ -86,9 +86,11 @@ def _run(
     json_path: Path | None,
 ) -> None:
     from gnsswatch.bench.attack_tables import terminal_lines
-    from gnsswatch.bench.campaign import REPORT, Campaign
+    from gnsswatch.bench.campaign import OWN_NAMES, REPORT, Campaign
     from gnsswatch.store.files import pretty_json, write_whole
 
+    if out and json_path and json_path.resolve() in [(out / name).resolve() for name in ("", *OWN_NAMES)]:
+        raise InputError(f"{json_path} is needed for --out. Choose another --json.")
     campaign = Campaign(setup, cases, model, out)
     kept = f", of which {campaign.done} are already in {out}" if campaign.done else ""
     advice = "The same command resumes." if out else "With --out DIR they would have been kept."
@@ -98,5 +100,5 @@ def _run(
             results = campaign.run(workers, lambda case: advance(campaign.done, case.family))
     if json_path:
         write_whole(json_path, pretty_json(results))
-    print("\n".join(terminal_lines(results)))
+    echo("\n".join(terminal_lines(results)))
     print(f"Report: {out / REPORT}" if out else "For a report with plots, give --out DIR.")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from gnsswatch.bench import gps_sdr_sim
 from gnsswatch.bench.outcome import Push, Subject
 from gnsswatch.bench.random_scenarios import ATTACK_FAMILIES, FAMILIES, random_scenario
 from gnsswatch.bench.scenario import Scenario
@@ -28,6 +29,16 @@ class Generator:
 
 
 BUILT_IN = Generator(name="built-in", families=FAMILIES, scenario=random_scenario, source=Simulator)
+
+
+def outside_generator(program_path: str | None) -> Generator:
+    """GPS-SDR-SIM, by default from PATH. Raises `InputError` if it is missing."""
+    return Generator(
+        name="gps-sdr-sim",
+        families=gps_sdr_sim.FAMILIES,
+        scenario=gps_sdr_sim.random_outside_scenario,
+        source=functools.partial(gps_sdr_sim.outside_source, program=gps_sdr_sim.find_program(program_path)),
+    )
 
 
 @dataclass(frozen=True)

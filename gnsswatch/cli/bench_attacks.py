@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, echo
 
@@ -38,6 +38,14 @@ def attacks(
     families: Annotated[
         list[str] | None, Option("--families", "--family", metavar="A,B", help="[default: all]")
     ] = None,
+    generator_name: Annotated[
+        Literal["built-in", "gps-sdr-sim"] | None,
+        Option("--generator", help="What makes the true and the false sky. [default: built-in]"),
+    ] = None,
+    gps_sdr_sim: Annotated[
+        str | None,
+        Option(metavar="PATH", help="That program, if it is not on PATH. It implies the generator."),
+    ] = None,
     manifest: Annotated[
         Path | None, Option(metavar="FILE", help="Score the recordings in this CSV, and simulate nothing.")
     ] = None,
@@ -56,9 +64,13 @@ def attacks(
         "--benign-hours": benign_hours,
         "--seed": seed,
         "--families": families,
+        "--generator": generator_name,
+        "--gps-sdr-sim": gps_sdr_sim,
     }
     if manifest and (given := [flag for flag, value in simulation_flags.items() if value is not None]):
         raise InputError(f"{given[0]} is for simulated runs, and does not go with --manifest.")
+    if gps_sdr_sim and generator_name == "built-in":
+        raise InputError("--gps-sdr-sim does not go with --generator built-in.")
     if math.isnan(benign_hours or 0):
         raise InputError("--benign-hours is not a number.")
     bench_flags.require_new_file(json_path, "--json", coming_folder=out)
@@ -69,12 +81,14 @@ def attacks(
 
         _run(describe_setup(model), read_manifest(manifest), model, workers, out, json_path)
         return
-    from gnsswatch.bench.cases import BUILT_IN, simulated_cases
+    from gnsswatch.bench.cases import BUILT_IN, outside_generator, simulated_cases
 
+    is_outside = generator_name == "gps-sdr-sim" or gps_sdr_sim is not None
+    generator = outside_generator(gps_sdr_sim) if is_outside else BUILT_IN
     seed = bench_flags.FIRST_SEED if seed is None else seed
     names = [name.strip().lower() for some in families or () for name in some.split(",")]
-    cases = simulated_cases(BUILT_IN, names, DEFAULT_RUNS if runs is None else runs, benign_hours, seed)
-    _run(describe_setup(model, BUILT_IN.name, seed), cases, model, workers, out, json_path)
+    cases = simulated_cases(generator, names, DEFAULT_RUNS if runs is None else runs, benign_hours, seed)
+    _run(describe_setup(model, generator.name, seed), cases, model, workers, out, json_path)
 
 
 def _run(

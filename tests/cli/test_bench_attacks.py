@@ -76,6 +76,8 @@ def test_a_larger_bench_holds_the_smaller_one_and_the_hours_asked_for():
         (["--benign-hours", "nan"], "--benign-hours"),
         (["--manifest", "m.csv", "--runs", "2"], "--runs is for simulated runs"),
         (["--manifest", "m.csv"], "No such file"),
+        (["--generator", "gps-sdr-sim", "--gps-sdr-sim", "./absent"], "absent"),
+        (["--generator", "built-in", "--gps-sdr-sim", "./absent"], "does not go with"),
         (["--model", "nowhere"], "not a model folder"),
         (["--json", "mine.txt"], "never overwritten"),
         (["--out", "."], "never overwritten"),

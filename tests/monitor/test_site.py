@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
-from support import ArraySource, Watched, scenario, simulate, write_rinex
+from support import ArraySource, Watched, outside_data, scenario, simulate, write_rinex
 
-from gnsswatch import Run, Simulator, replay, write_report
+from gnsswatch import RecordingOptions, Run, Simulator, open_recording, replay, write_report
 from gnsswatch.bench.broadcast import Broadcast
 from gnsswatch.cli.main import run
 from gnsswatch.core.gpstime import gps_seconds
@@ -140,3 +140,18 @@ def test_the_report_opens_a_run_without_the_site_and_its_columns(tmp_path):
     html = write_report(folder).read_text()
     assert "Ground track" in html
     assert "Fix against --position" not in html
+
+
+def test_gps_sdr_sim_agrees_with_its_place_its_day_and_its_file():
+    options = RecordingOptions(format="ci1", rate_hz=2.6e6, duration_s=26)
+    source = open_recording(outside_data("iq/gpssim_paris_2600ksps_1bit.bin"), options)
+    site = {
+        "position": "48.858370N 2.294481E 60m",
+        "nav": outside_data("nav/brdc0010.22n"),
+        "date": "2022-01-01",
+    }
+    watched = Watched(source, **site, threads=1)
+    assert watched.findings == []
+    assert watched.fixes.t_s.iloc[0] <= 9
+    assert watched.fixes.site_distance_m.max() < 10
+    assert watched.band.ephemeris_difference_m.max() < 1

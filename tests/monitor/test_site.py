@@ -155,3 +155,10 @@ def test_gps_sdr_sim_agrees_with_its_place_its_day_and_its_file():
     assert watched.fixes.t_s.iloc[0] <= 9
     assert watched.fixes.site_distance_m.max() < 10
     assert watched.band.ephemeris_difference_m.max() < 1
+
+
+def test_a_late_sky_that_takes_over_after_an_outage(tmp_path):
+    attack = {"start_s": 12, "delay_us": 25, "advantage_db": 0}
+    described = scenario(21, sky=SIX, fades=[{"start_s": 9.5, "loss_db": 60}], attack=attack)
+    first = Watched(described, nav=nav_file(tmp_path), threads=1).findings[0]
+    assert re.match(r"the signals came 2[45]\.\d us later than the clock predicts", first.evidence)

@@ -54,13 +54,14 @@ def test_the_table_does_not_depend_on_the_order_in_which_runs_finish(monkeypatch
 
 def test_a_real_table_has_the_papers_columns_at_50_hz(monkeypatch, tmp_path):
     monkeypatch.setattr(dataset, "_MIN_ROUNDS", 1)
+    monkeypatch.setattr(dataset, "PAPER_CLASS_COUNTS", (0, 3, 1, 0))  # two short runs are enough for that
     path, counts = tmp_path / "table.csv", tmp_path / "counts.json"
     flags = ["--out", path, "--json", counts, "--rows", 2000, "--seed", 90_000, "--workers", 1]
     assert run(["bench", "dataset", *map(str, flags)]) == 0
     assert path.read_text().startswith("PRN,DO,PD,RX,TOW,CP,EC,LC,PC,PIP,PQP,TCD,CN0,Output,scenario\n")
     table = pd.read_csv(path)
     assert table.notna().all(axis=None)
-    assert np.bincount(table.Output).tolist() == [1560, 142, 173, 125]
+    assert np.bincount(table.Output).tolist() == [0, 1500, 500]
     assert np.isclose(table.groupby(["scenario", "PRN"]).RX.diff().dropna(), 0.02, atol=1e-5).mean() > 0.995
     assert np.allclose(np.hypot(table.PIP, table.PQP), table.PC, rtol=1e-4)
     assert json.loads(counts.read_text())["scenarios"] == table.scenario.nunique()

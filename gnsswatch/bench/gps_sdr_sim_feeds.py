@@ -44,6 +44,25 @@ def program_feeds(scenario: Scenario, program: str) -> list[Feed]:
     return feeds
 
 
+def _is_in_phase(attack: Attack) -> bool:
+    return (attack.constant_amplitude or attack.phase_deg is not None) and abs(attack.delay_us) < _NEAR_US
+
+
+def _is_pushed_aside(attack: Attack) -> bool:
+    return attack.push != "time" and attack.push_mps != 0
+
+
+def _is_true_sky_again(attack: Attack) -> bool:
+    """Then the false sky costs no run of its own."""
+    is_elsewhere = any(attack.offset_enu_m) or attack.motion_file or _is_pushed_aside(attack)
+    return _is_in_phase(attack) and not is_elsewhere
+
+
+def _is_one_by_one(attack: Attack) -> bool:
+    """A motion file moves code and carrier together. To part them, each satellite is delayed on its own."""
+    return _is_pushed_aside(attack) and (attack.frequency_locked or attack.constant_amplitude)
+
+
 def _grouped(prns: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
     groups: dict[Hashable, list[int]] = {}
     for prn in prns:
@@ -66,25 +85,20 @@ class _Planner:
         return [self._feed(self._true, group, 0, None, self._strongest) for group in self._groups]
 
     def false_feeds(self, attack: Attack, true_feeds: list[Feed]) -> list[Feed]:
-        is_moved = any(attack.offset_enu_m) or bool(attack.motion_file)
-        is_pushed_aside = attack.push != "time" and attack.push_mps != 0
-        is_in_phase = attack.constant_amplitude or attack.phase_deg is not None
-        is_in_phase &= abs(attack.delay_us) < _NEAR_US
-        if is_in_phase and not is_moved and not is_pushed_aside:
+        if _is_true_sky_again(attack):
             return [
                 dataclasses.replace(feed, first_sample_s=attack.delay_us * 1e-6, is_false=True)
                 for feed in true_feeds
                 if feed.leader in (attack.prns or [feed.leader])
             ]
 
-        # The program moves code and carrier together. To part them, each satellite is delayed on its own.
-        is_one_by_one = is_pushed_aside and (attack.frequency_locked or attack.constant_amplitude)
+        is_one_by_one = _is_one_by_one(attack)
         has_ripple = self._scenario.sky.antenna_ripple_db > 0
         leaders = {prn: group[0] for group in self._groups for prn in group if has_ripple}
         prns = [prn for prn in self._risen(self._false) if prn in (attack.prns or [prn])]
-        first_s = 0 if is_in_phase else self._late_start_s(attack)
+        first_s = 0 if _is_in_phase(attack) else self._late_start_s(attack)
         strongest = self._strongest if attack.is_aligned else self._strongest_amplitude(self._false)
-        holds_push = is_pushed_aside and not is_one_by_one
+        holds_push = _is_pushed_aside(attack) and not is_one_by_one
         feeds = []
         for group in _grouped(prns, lambda prn: prn if is_one_by_one else leaders.get(prn)):
             feed = self._feed(self._false, group, first_s, attack, strongest, holds_push=holds_push)
@@ -95,14 +109,17 @@ class _Planner:
     def _true_groups(self) -> list[list[int]]:
         """A run costs more than its satellites do, so those that fare alike share one."""
         scenario, attack, prns = self._scenario, self._scenario.attack, self._risen(self._true)
-        if attack and attack.push != "time" and attack.frequency_locked and scenario.sky.antenna_ripple_db:
+        if attack and _is_one_by_one(attack) and scenario.sky.antenna_ripple_db:
             return [[prn] for prn in prns]  # each false satellite has to see its true one's lobe
+
+        parts_targets = attack and (attack.replaces_sky or _is_true_sky_again(attack))
+        targets = attack.prns if attack and parts_targets else None
 
         def lot(prn: int) -> Hashable:
             return (
                 tuple(replace(fade, prns=None) for fade in scenario.fades if prn in (fade.prns or [prn])),
                 tuple(replace(echo, prn=1) for echo in scenario.echoes if echo.prn == prn),
-                attack and prn in (attack.prns or [prn]),
+                prn in (targets or ()),
             )
 
         is_fading = scenario.sky.fading_db or scenario.sky.antenna_ripple_db

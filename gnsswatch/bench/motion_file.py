@@ -116,7 +116,7 @@ def _check_heading(line: int, cells: list[str]) -> None:
 
 def _gga_places(rows: _Rows) -> Iterator[tuple[int, Floats]]:
     for line, cells in rows:
-        if not re.fullmatch(r"\$\w\wGGA", cells[0], re.IGNORECASE):
+        if not re.search(r"\$\w\wGGA", cells[0], re.IGNORECASE):
             continue
         if len(cells) < 12:
             raise ValueError(f"the GGA sentence at line {line} is cut off")

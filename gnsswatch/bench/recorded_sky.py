@@ -17,7 +17,7 @@ from gnsswatch.receiver.one_shot import OPENING_S, find_satellites
 
 _FORMATS = {1: "ci1", 8: "ci8", 16: "ci16_le"}
 _SKY_KEYS = ("nav", "horizon_loss_db", "mask_deg", "satellites", "antenna_ripple_db", "fading_db")
-_MEASURED_PERIODS = 40
+_MOST_MEASURED_SAMPLES = 2_000_000
 
 
 def recorded_feeds(scenario: Scenario) -> list[Feed]:
@@ -114,7 +114,7 @@ def _strongest_amplitude(opening: Recording) -> float:
             f"{opening.name}: no satellite is found at its start. Check bits and sample_rate_hz."
         )
     strongest = max(satellites, key=lambda satellite: satellite.cn0_dbhz)
-    iq = raw[: 2 * round(rate_hz * _MEASURED_PERIODS * CODE_CHIPS / CHIP_RATE_HZ)].astype(np.float32)
+    iq = raw[: 2 * _MOST_MEASURED_SAMPLES].astype(np.float32)
     t_s = (np.arange(iq.size // 2) - strongest.code_start_samples) / rate_hz
     chips = t_s * (CHIP_RATE_HZ + strongest.doppler_hz / CYCLES_PER_CHIP)
     code = filtered_code(strongest.prn, 2 * CHIP_RATE_HZ)(chips)

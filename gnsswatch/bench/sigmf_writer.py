@@ -8,6 +8,7 @@ import sigmf
 
 from gnsswatch.bench.scenario import Scenario, Spell
 from gnsswatch.bench.simulator import Simulator
+from gnsswatch.bench.truth import truth_of
 from gnsswatch.capture.sigmf_file import IF_KEY, INVERTED_KEY
 from gnsswatch.core.constants import L1_HZ
 from gnsswatch.core.errors import InputError
@@ -79,7 +80,8 @@ def _metadata(simulator: Simulator, sample_count: int) -> sigmf.SigMFFile:
             attack, "spoofing", f"{attack.signal_class.label}, {attack.advantage_db:+g} dB, on {targets}"
         )
     if jammer := scenario.jammer:
-        annotate(jammer, "jamming", f"{jammer.kind}, {jammer.over_noise_db:+g} dB over the noise")
+        label = "interference" if truth_of(scenario).jamming_s is None else "jamming"
+        annotate(jammer, label, f"{jammer.kind}, {jammer.over_noise_db:+g} dB over the noise")
     return recording
 
 

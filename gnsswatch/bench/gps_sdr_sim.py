@@ -21,6 +21,7 @@ FAMILIES = random_scenarios.FAMILIES
 MAX_RATE_HZ = 5e6
 
 _PROGRAM = "gps-sdr-sim"
+_DEFAULT_RATE_HZ = 2.6e6
 _HORIZON_LOSS_DB = 11.5  # our law's nearest to the program's own antenna pattern and path loss
 _MOST_ECHOED = 4
 _BLOCKAGE_GROUPS = 3
@@ -51,7 +52,7 @@ def random_outside_scenario(family: str, seed: int) -> Scenario:
     sky = replace(drawn.sky, horizon_loss_db=_HORIZON_LOSS_DB)
     if family != "vehicle" and max(sky.fading_db, sky.antenna_ripple_db) <= _ROUGH_DB:
         sky = replace(sky, fading_db=0.0, antenna_ripple_db=0.0)
-    scenario = _slowed(replace(drawn, sky=sky), dice.one_of(4e6, MAX_RATE_HZ))
+    scenario = _slowed(replace(drawn, sky=sky))
 
     # One echo shared by many satellites would be a spoofer, so each that keeps its echo gets a run.
     most_echoed = _MOST_ECHOED if family == "multipath" else 1
@@ -64,14 +65,14 @@ def random_outside_scenario(family: str, seed: int) -> Scenario:
     )
 
 
-def _slowed(scenario: Scenario, rate_hz: float) -> Scenario:
+def _slowed(scenario: Scenario) -> Scenario:
     front_end = scenario.front_end
     if front_end.sample_rate_hz <= MAX_RATE_HZ:
         return scenario
-    share = rate_hz / front_end.sample_rate_hz
+    share = _DEFAULT_RATE_HZ / front_end.sample_rate_hz
     front_end = replace(
         front_end,
-        sample_rate_hz=rate_hz,
+        sample_rate_hz=_DEFAULT_RATE_HZ,
         bandwidth_hz=front_end.bandwidth_hz and max(front_end.bandwidth_hz * share, 1.7e6),
         filter_offset_hz=front_end.filter_offset_hz * share,
     )

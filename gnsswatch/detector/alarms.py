@@ -1,61 +1,31 @@
 """Alarm logic: from each channel's class probabilities to the state of the sky, and its events.
 
-Spoofing is common to the satellites and lasts; multipath and noise are not and do not. So an alarm
-takes several satellites, for some time, and ends only after a longer calm.
+Spoofing is common to the satellites and lasts; multipath and noise are not and do not.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from gnsswatch.core.arrays import Flags, Floats, Floats32, Integers, Records
-from gnsswatch.core.constants import EPOCHS_PER_S, PRN_COUNT
-from gnsswatch.core.jit import kernel
 from gnsswatch.core.records import STATES, Event, EventKind, Finding, SignalClass, Verdict
 from gnsswatch.detector.evidence import loss_evidence, spoofing_evidence
+from gnsswatch.detector.jamming import LossWatch
+from gnsswatch.detector.spoofing import CALM_S, SpoofingWatch
+from gnsswatch.detector.suspicion import Suspicion, Suspicions
 from gnsswatch.features.interference import Interference
 
 MIN_JUDGED_SATELLITES = 4
-JAMMING_LOSS_DB = 6.0
 
-_SUSPICION_EPOCHS = 15
-_SUSPECT = 0.85
-_DOUBTFUL = 0.5
-_MIN_SUSPECTS = 3
-_RECOVERED_LOSS_DB = 3.0
-_JAMMING_FLOOR_RISE_DB = 3.0
-_JAMMING_SPECTRUM_CHANGE_DB = 8.0
-_JAMMING_KURTOSIS_CHANGE = 0.5
-_JAMMING_LEAST_POWER_DB = -3.0
-
-
-@dataclass
-class _Latch:
-    """Turns on after its cause has lasted, and off after its all-clear has."""
-
-    on_after_s: float
-    off_after_s: float
-    is_on: bool = False
-    epochs: int = 0
-
-    def flips(self, cause: bool, all_clear: bool) -> bool:
-        self.epochs = self.epochs + 1 if (all_clear if self.is_on else cause) else 0
-        if self.epochs < (self.off_after_s if self.is_on else self.on_after_s) * EPOCHS_PER_S:
-            return False
-        self.is_on, self.epochs = not self.is_on, 0
-        return True
+_REVIEW_EPOCHS = 10
+_FROM_THE_START_EPOCHS = 200
 
 
 class Alarms:
     def __init__(self) -> None:
-        self._suspicion = np.zeros(PRN_COUNT)
-        self._spoofing = _Latch(on_after_s=0.6, off_after_s=10.0)
-        self._jamming = _Latch(on_after_s=0.5, off_after_s=2.0)
-        self._degraded = _Latch(on_after_s=1.5, off_after_s=2.0)
-        self._has_seen_sky = False
-        self._unexplained_loss_db = 0.0
+        self._suspicions = Suspicions()
+        self._spoofing, self._loss = SpoofingWatch(), LossWatch()
+        self._judged_epochs = 0
 
     def update(
         self,
@@ -67,115 +37,94 @@ class Alarms:
         findings: Sequence[Finding] = (),
     ) -> tuple[Integers, list[Event]]:
         """Returns each epoch's state, as an index into `STATES`, and the events."""
-        is_suspect = np.zeros(rows.shape, np.bool_)
-        counts = np.zeros((len(t_s), 3), np.int64)
-        _weigh(self._suspicion, rows, probabilities, is_suspect, counts)
-
+        suspicions, log_odds = self._suspicions.update(rows, field, probabilities)
+        finding_at = {finding.t_s: finding for finding in reversed(findings)}
         states: list[int] = []
         events: list[Event] = []
-        by_epoch = zip(t_s.tolist(), counts.tolist(), interference.tolist(), strict=True)
-        for epoch, (now_s, (judged, suspects, doubtful), values) in enumerate(by_epoch):
-            can_judge = judged >= MIN_JUDGED_SATELLITES
-            for finding in (finding for finding in findings if finding.t_s == now_s):
-                if not self._spoofing.is_on:
-                    events.append(
-                        Event(
-                            t_s=now_s,
-                            kind=EventKind.SPOOFING,
-                            signal_class=finding.signal_class,
-                            evidence=finding.evidence,
-                            prns=finding.prns,
-                        )
-                    )
-                self._spoofing.is_on, self._spoofing.epochs = True, 0
-            if self._spoofing.flips(suspects >= _MIN_SUSPECTS, can_judge and doubtful < _MIN_SUSPECTS - 1):
-                if self._spoofing.is_on:
-                    seen = rows[epoch], field[epoch], probabilities[epoch], is_suspect[epoch]
-                    events.append(_spoofing_event(now_s, *seen))
-                else:
-                    events.append(self._ended(now_s, "no satellite has looked false for 10 s"))
-            events += self._judge_loss(now_s, judged, Interference(*values))
+        by_epoch = zip(t_s.tolist(), suspicions, interference.tolist(), strict=True)
+        for epoch, (now_s, now, values) in enumerate(by_epoch):
+            can_judge, finding = now.judged >= MIN_JUDGED_SATELLITES, finding_at.get(now_s)
+            self._judged_epochs += can_judge
+            if self._spoofing.is_on:
+                events += self._review(now_s, now, rows, field, epoch, is_found=finding is not None)
+            elif finding:
+                self._spoofing.raise_alarm(now_s, rows[epoch], field[epoch], is_beside=False)
+                events.append(_found_event(finding))
+            elif self._spoofing.wants_alarm(now):
+                events.append(
+                    self._raise(now_s, rows[epoch], field[epoch], probabilities[epoch], log_odds[epoch] > 0)
+                )
+            events += self._judge_loss(now_s, now.judged, Interference(*values))
             states.append(STATES.index(self._state(can_judge)))
         return np.array(states, np.int8), events
 
-    def _judge_loss(self, t_s: float, judged: int, band: Interference) -> Iterator[Event]:
-        """A loss of C/N0 is jamming when the band shows its cause, and otherwise only a degraded signal."""
-        can_judge, is_interfered = judged >= MIN_JUDGED_SATELLITES, _shows_interference(band)
-        self._has_seen_sky |= can_judge
-        is_harmed = band.cn0_loss_db >= JAMMING_LOSS_DB
-        is_well = can_judge and not band.cn0_loss_db >= _RECOVERED_LOSS_DB
-        if not is_interfered:
-            self._unexplained_loss_db = band.cn0_loss_db if self._degraded.is_on else 0.0
-        # A gain step in the middle of a blockage is not what caused it.
-        came_first = band.cn0_loss_db - self._unexplained_loss_db < _RECOVERED_LOSS_DB
+    def _raise(
+        self, t_s: float, rows: Records, field: Records, probabilities: Floats32, is_suspect: Flags
+    ) -> Event:
+        judged = ~np.isnan(probabilities[:, 0])
+        sky = field[judged][0]
+        # Of two skies that were both there from the start, the receiver has taken the stronger.
+        tracks_true_sky = self._judged_epochs > _FROM_THE_START_EPOCHS or sky["sky_second_peak_level_db"] > 0
+        self._spoofing.raise_alarm(
+            t_s, rows, field, is_beside=bool(sky["sky_far_peak_share"] and tracks_true_sky)
+        )
+        return Event(
+            t_s=t_s,
+            kind=EventKind.SPOOFING,
+            signal_class=SignalClass(1 + int(probabilities[is_suspect, 1:].sum(axis=0).argmax())),
+            prns=tuple(rows["PRN"][is_suspect].tolist()),
+            evidence=spoofing_evidence(rows[judged], field[judged], int(is_suspect.sum())),
+        )
 
-        is_over = is_well or (can_judge and not is_interfered)
-        if self._jamming.flips(is_harmed and is_interfered and not came_first, is_over):
-            if self._jamming.is_on:
-                yield Event(t_s=t_s, kind=EventKind.JAMMING, evidence=loss_evidence(band))
-            else:
-                yield self._ended(t_s, "the jamming has ended")
-        is_unexplained = self._has_seen_sky and not self._jamming.is_on
-        if self._degraded.flips(is_unexplained and (is_harmed or not can_judge), is_well):
+    def _review(
+        self, t_s: float, now: Suspicion, rows: Records, field: Records, epoch: int, *, is_found: bool
+    ) -> Iterator[Event]:
+        """A sky that cannot be judged is no sign that the attack is over."""
+        can_judge = now.judged >= MIN_JUDGED_SATELLITES
+        self._spoofing.hold(t_s, now, seems_false=is_found or not can_judge)
+        is_due = can_judge and self._judged_epochs % _REVIEW_EPOCHS == 0
+        if is_due and self._spoofing.true_sky_is_back(t_s, rows[epoch], field[epoch]):
+            self._spoofing.is_on = False
+            yield self._ended(
+                t_s, f"the true sky is back: the satellites have looked authentic for {CALM_S:g} s"
+            )
+
+    def _judge_loss(self, t_s: float, judged: int, band: Interference) -> Iterator[Event]:
+        jamming_flips, degraded_flips = self._loss.update(band, judged >= MIN_JUDGED_SATELLITES)
+        if jamming_flips and self._loss.jamming.is_on:
+            yield Event(t_s=t_s, kind=EventKind.JAMMING, evidence=loss_evidence(band))
+        elif jamming_flips:
+            yield self._ended(t_s, "the jamming has ended")
+        if degraded_flips:
             yield Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=self._degradation(judged, band))
 
     def _state(self, can_judge: bool) -> Verdict:
         if self._spoofing.is_on:
             return Verdict.SPOOFING
-        if self._jamming.is_on:
+        if self._loss.jamming.is_on:
             return Verdict.JAMMING
         return Verdict.AUTHENTIC if can_judge else Verdict.UNDECIDED
 
     def _ended(self, t_s: float, words: str) -> Event:
         """`clear` is kept for the end of the last alarm."""
-        if self._spoofing.is_on or self._jamming.is_on:
+        if self._spoofing.is_on or self._loss.jamming.is_on:
             words += f", but the {self._state(can_judge=True)} alarm stands"
             return Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=words)
         return Event(t_s=t_s, kind=EventKind.CLEAR, evidence=words)
 
     def _degradation(self, judged: int, band: Interference) -> str:
-        if not self._degraded.is_on:
+        if not self._loss.degraded.is_on:
             return f"signal recovered: {judged} satellites"
         if judged < MIN_JUDGED_SATELLITES:
             return f"signal degraded: {judged} satellites left, too few to judge"
         return f"signal degraded: {loss_evidence(band)}"
 
 
-def _shows_interference(band: Interference) -> bool:
-    """Behind an AGC only the band's shape can show it. A dead antenna changes that too, but loses power."""
-    is_reshaped = band.spectrum_change_db > _JAMMING_SPECTRUM_CHANGE_DB
-    is_reshaped |= abs(band.kurtosis_change) > _JAMMING_KURTOSIS_CHANGE
-    has_kept_power = band.power_rise_db > _JAMMING_LEAST_POWER_DB
-    return band.floor_rise_db > _JAMMING_FLOOR_RISE_DB or (is_reshaped and has_kept_power)
-
-
-def _spoofing_event(
-    t_s: float, rows: Records, field: Records, probabilities: Floats32, is_suspect: Flags
-) -> Event:
-    judged = ~np.isnan(probabilities[:, 0])
+def _found_event(finding: Finding) -> Event:
     return Event(
-        t_s=t_s,
+        t_s=finding.t_s,
         kind=EventKind.SPOOFING,
-        signal_class=SignalClass(1 + int(probabilities[is_suspect, 1:].sum(axis=0).argmax())),
-        prns=tuple(rows["PRN"][is_suspect].tolist()),
-        evidence=spoofing_evidence(rows[judged], field[judged], int(is_suspect.sum())),
+        signal_class=finding.signal_class,
+        prns=finding.prns,
+        evidence=finding.evidence,
     )
-
-
-@kernel
-def _weigh(
-    suspicion: Floats, rows: Records, probabilities: Floats32, is_suspect: Flags, counts: Integers
-) -> None:
-    """Smooth each satellite's chance of being false, and count the judged, suspect and doubtful ones."""
-    for epoch in range(rows.shape[0]):
-        for column in range(rows.shape[1]):
-            row, authentic = rows[epoch, column], probabilities[epoch, column, 0]
-            if row.PRN and row.lock_epochs == 0:
-                suspicion[row.PRN - 1] = 0.0
-            if not math.isnan(authentic):
-                slot = row.PRN - 1
-                suspicion[slot] += (1 - authentic - suspicion[slot]) / _SUSPICION_EPOCHS
-                is_suspect[epoch, column] = suspicion[slot] > _SUSPECT
-                counts[epoch, 0] += 1
-                counts[epoch, 1] += suspicion[slot] > _SUSPECT
-                counts[epoch, 2] += suspicion[slot] > _DOUBTFUL

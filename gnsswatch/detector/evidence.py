@@ -8,7 +8,11 @@ from gnsswatch.features.interference import Interference
 _LEVEL_DB = 1.0
 _DISTORTION_SIGMAS = 5.0
 _RIPPLE_DB = 6.0
-_WALK_M = 10.0
+_STRAY_DB = 4.0
+_SKEW = 0.05
+_WALK_M = 6.0
+_KINK_SIGMAS = 2.0
+_JOLT_AGE_S = 10.0
 _POWER_SHARE = 0.55
 
 
@@ -31,11 +35,22 @@ def spoofing_evidence(rows: Records, field: Records, suspects: int) -> str:
         (-field["level_change_db"], _LEVEL_DB, "amplitude over noise down {:.1f} dB"),
         (field["distortion_sigmas"], _DISTORTION_SIGMAS, "correlation peak distorted by {:.0f} sigma"),
         (field["ripple_db"], _RIPPLE_DB, "amplitude moving {:.0f} dB more than noise explains"),
+        (field["stray_db"], _STRAY_DB, "a second carrier beside the peak, {:.0f} dB over the noise,"),
+        (field["skew"], _SKEW, "peak lopsided by {:.0%}"),
         (field["code_carrier_walk_m"], _WALK_M, "code {:.0f} m away from carrier"),
     ):
         if (notable := values[values > least]).size:
             parts.append(f"{words.format(np.median(notable))} on {notable.size} of {total} satellites")
-    if (share := float(field["sky_power_share"][0])) > _POWER_SHARE:
+    sky = field[0]
+    if sky["sky_code_kink_sigmas"] > _KINK_SIGMAS:
+        parts.append(
+            f"the codes have begun to leave their carriers together ({sky['sky_code_kink_sigmas']:.0f} sigma)"
+        )
+    if sky["sky_jolt_age_s"] < _JOLT_AGE_S and np.isfinite(step_db := sky["sky_jolt_level_db"]):
+        parts.append(
+            f"the carriers jumped together {sky['sky_jolt_age_s']:.1f} s ago, the level by {step_db:+.1f} dB"
+        )
+    if (share := float(sky["sky_power_share"])) > _POWER_SHARE:
         parts.append(
             f"the satellites make up {min(share, 1):.0%} of the band's power, more than a real sky can"
         )
@@ -46,6 +61,8 @@ def loss_evidence(band: Interference) -> str:
     parts = [f"C/N0 down {band.cn0_loss_db:.1f} dB", f"noise floor {band.floor_rise_db:+.1f} dB"]
     if band.spectrum_change_db > 3:
         parts.append(f"part of the spectrum up {band.spectrum_change_db:.0f} dB against the rest")
+    if band.tonality_change_db > 1:
+        parts.append(f"spectral lines up {band.tonality_change_db:.0f} dB")
     if abs(band.kurtosis_change) > 0.2:
         parts.append(f"kurtosis {band.kurtosis_change:+.1f}")
     return "; ".join(parts)

@@ -16,6 +16,8 @@ from gnsswatch.store.model_folder import read_model_folder
 SHIPPED_MODEL = Path(__file__).with_name("shipped")
 CLASS_NAMES = tuple(signal_class.label for signal_class in SignalClass)
 
+_TOP_CONTRIBUTIONS = 3
+
 
 class ChannelModel:
     def __init__(self, folder: Path = SHIPPED_MODEL) -> None:
@@ -33,17 +35,31 @@ class ChannelModel:
             raise InputError(
                 f"{folder}: the booster has to take the card's features, and give {', '.join(CLASS_NAMES)}."
             )
+        takes_field_alone = set(self.card.features) <= set(FIELD_NAMES)
+        self._field_columns = (
+            np.array([*map(FIELD_NAMES.index, self.card.features)]) if takes_field_alone else None
+        )
 
     def classify(self, rows: Records, pir: Records, field: Records) -> Floats32:
         """Shaped (epoch, channel, class), and NaN for a channel that cannot be judged."""
-        if self.card.features == FIELD_NAMES:
-            inputs = field[..., None].view(np.float32)
-        else:
-            inputs = np.stack([_column(name, (rows, pir, field)) for name in self.card.features], axis=-1)
         can_judge = ~np.isnan(field["cn0_dbhz"])
         probabilities = np.full((*rows.shape, len(CLASS_NAMES)), np.nan, np.float32)
-        probabilities[can_judge] = self._trees.probabilities(inputs[can_judge])
+        probabilities[can_judge] = self._trees.probabilities(self._inputs(rows, pir, field)[can_judge])
         return probabilities
+
+    def contributions(
+        self, rows: Records, pir: Records, field: Records, blamed: SignalClass
+    ) -> dict[str, float]:
+        """The features that did most to put these channels in this class, with their mean log odds."""
+        moves = self._trees.contributions(self._inputs(rows, pir, field))
+        log_odds = (moves[:, blamed] - moves[:, SignalClass.AUTHENTIC]).mean(axis=0)
+        leading = np.argsort(-log_odds, kind="stable")[:_TOP_CONTRIBUTIONS]
+        return {self.card.features[n]: round(float(log_odds[n]), 2) for n in leading if log_odds[n] > 0}
+
+    def _inputs(self, rows: Records, pir: Records, field: Records) -> Floats32:
+        if self._field_columns is None:
+            return np.stack([_column(name, (rows, pir, field)) for name in self.card.features], axis=-1)
+        return field[..., None].view(np.float32).take(self._field_columns, axis=-1)
 
 
 def _column(name: str, tables: Sequence[Records]) -> Records:

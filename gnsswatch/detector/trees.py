@@ -6,13 +6,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gnsswatch.core.arrays import Floats32, Integers, Records
+from gnsswatch.core.arrays import Floats, Floats32, Integers, Records
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.jit import kernel
 
 # A walk has no branches: it goes to `left`, or to the node after it. A leaf leads back to itself.
 # Each input is there twice, with a missing value once as minus and once as plus infinity.
 _NODE = np.dtype([("input", "u4"), ("threshold", "f4"), ("left", "u4"), ("value", "f4")])
+# The value of a node that splits is the mean of its leaves over the training rows.
 _BATCH_ROWS = 64
 _MAX_DEPTH = 256
 
@@ -25,6 +26,7 @@ class _Tree(msgspec.Struct):
     default_left: list[int]
     split_type: list[int]
     tree_param: dict[str, str]
+    sum_hessian: list[float] = []
 
 
 class _Model(msgspec.Struct):
@@ -69,10 +71,8 @@ class CompiledTrees:
 
     def margins(self, features: NDArray[np.floating]) -> Floats32:
         """(row, feature) to (row, class), as XGBoost's `output_margin`. NaN is a missing value."""
-        if features.ndim != 2 or features.shape[1] != self.feature_count:
-            raise InputError(f"The model takes rows of {self.feature_count} features, not {features.shape}.")
-        margins = np.empty((len(features), len(self.base_margins)), np.float32)
-        rows = np.ascontiguousarray(features, np.float32)
+        rows = self._checked(features)
+        margins = np.empty((len(rows), len(self.base_margins)), np.float32)
         _walk(self.nodes, self.depths, self.outputs, self.base_margins, rows, margins)
         return margins
 
@@ -83,6 +83,25 @@ class CompiledTrees:
             margins = np.hstack([np.zeros_like(margins), margins])
         odds = np.exp(margins - margins.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def contributions(self, features: NDArray[np.floating]) -> Floats:
+        """(row, class, feature): how far each feature's splits moved the margin, as `approx_contribs`."""
+        rows = self._checked(features)
+        inputs = np.stack([np.where(np.isnan(rows), missing, rows) for missing in (-np.inf, np.inf)], axis=-1)
+        inputs = inputs.reshape(len(rows), -1)
+        row, tree = np.indices((len(rows), len(self.depths)))
+        moves = np.zeros((len(rows), len(self.base_margins), self.feature_count))
+        node = self.nodes[tree]
+        for _ in range(self.depths.max()):
+            child = self.nodes[node["left"] + (inputs[row, node["input"]] >= node["threshold"])]
+            np.add.at(moves, (row, self.outputs[tree], node["input"] // 2), child["value"] - node["value"])
+            node = child
+        return moves
+
+    def _checked(self, features: NDArray[np.floating]) -> Floats32:
+        if features.ndim != 2 or features.shape[1] != self.feature_count:
+            raise InputError(f"The model takes rows of {self.feature_count} features, not {features.shape}.")
+        return np.ascontiguousarray(features, np.float32)
 
 
 def compile_trees(booster_json: bytes) -> CompiledTrees:
@@ -137,7 +156,12 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
     )
     owner, first = np.repeat(np.arange(len(trees)), sizes), np.cumsum(sizes) - sizes
 
+    cover = np.array([value for t in trees for value in t.sum_hessian or [1.0] * len(t.left_children)])
+    if len(cover) != len(left):
+        raise ValueError("a tree is incomplete")
+
     levels: list[Records] = []
+    covers: list[Floats] = []
     depths, level, placed = np.zeros(len(trees), np.int64), first, 0
     while level.size:
         splits = left[level] >= 0
@@ -158,8 +182,15 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
         nodes["threshold"][splits] = condition[parents]
         nodes["input"][splits] = 2 * feature[parents] + (default_left[parents] == 0)
         levels.append(nodes)
+        covers.append(cover[level])
         depths[owner[parents]] = len(levels)
         level = (children + first[owner[parents], None]).ravel()
+    for depth in reversed(range(len(levels) - 1)):
+        values, weights = (
+            levels[depth + 1]["value"].reshape(-1, 2),
+            covers[depth + 1].reshape(-1, 2).clip(1e-30),
+        )
+        levels[depth]["value"][~np.isnan(levels[depth]["threshold"])] = np.average(values, 1, weights)
     return np.concatenate(levels), depths
 
 

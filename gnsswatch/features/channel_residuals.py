@@ -6,8 +6,6 @@ nothing by breaking one.
 
 import math
 
-import numpy as np
-
 from gnsswatch.core.arrays import Record
 from gnsswatch.core.constants import EPOCH_S, L1_WAVELENGTH_M
 from gnsswatch.core.jit import step
@@ -19,41 +17,45 @@ BASELINE_LIFE_S = 300.0
 _SMOOTH_EPOCHS = 20
 _RATE_SMOOTH_EPOCHS = 50
 _WALK_EPOCHS = 500
-_CODE_SETTLED_EPOCHS = 100
+CODE_SETTLED_EPOCHS = 100
 _QUICK_LEARNING_EPOCHS = 150
 _CALM_LEARNING_EPOCHS = 1500
-# A baseline that never moved again would, within the hour, mistake the satellite's own path for an attack.
-_WARY_LEARNING_EPOCHS = 60_000
+# A baseline that never moved again would soon mistake the satellite's own path for an attack.
+_FROZEN_EPOCHS = 3000
+_SHARED_LEARNING_EPOCHS = 60_000
+_OWN_FALL_DB_S, _SHARED_FALL_DB_S = 1 / 60, 0.05 / 60
+_CALM_SKY_LEVEL_DB = 0.3
+_CALM_SKY_SIGMAS = 3.5
+_CALM_SKY_WALK_M = 8.0
 _CALM_LEVEL_DB = 1.0
 _CALM_SHAPE_SIGMAS = 5.0
 _SHAPE_FLOOR = 0.004  # what cross-correlation and the sample grid do to a clean peak
 
 # For each pair of taps: their difference and their sum in phase with prompt, and their difference across it.
-_ASYMMETRY, _WIDTH, _QUADRATURE = range(3)
-_SHAPE = (3, PROMPT)
+ASYMMETRY, WIDTH, QUADRATURE = range(3)
+SHAPE = (3, PROMPT)
 
-CHANNEL_STATE = np.dtype(
-    [
-        ("epochs", "i8"),
-        ("snr", "f8"),
-        ("amplitude", "f8"),
-        ("ripple", "f8"),
-        ("quadrature_snr", "f8"),
-        ("shape_snr", "f8", _SHAPE),
-        ("code_less_carrier_m", "f8"),
-        ("rate_epochs", "i8"),
-        ("rate_mps", "f8"),
-        ("walk_m", "f8"),
-        ("quick_level_db", "f8"),
-        ("seen_at_s", "f8"),
-        ("base_epochs", "i8"),
-        ("base_level_db", "f8"),
-        ("base_jitter_db", "f8"),
-        ("base_shape", "f8", _SHAPE),
-        ("base_rate_epochs", "i8"),
-        ("base_rate_mps", "f8"),
-    ]
-)
+BASELINE_FIELDS = [
+    ("epochs", "i8"),
+    ("snr", "f8"),
+    ("amplitude", "f8"),
+    ("ripple", "f8"),
+    ("quadrature_snr", "f8"),
+    ("shape_snr", "f8", SHAPE),
+    ("code_less_carrier_m", "f8"),
+    ("rate_epochs", "i8"),
+    ("rate_mps", "f8"),
+    ("walk_m", "f8"),
+    ("quick_level_db", "f8"),
+    ("seen_at_s", "f8"),
+    ("base_epochs", "i8"),
+    ("base_level_db", "f8"),
+    ("base_jitter_db", "f8"),
+    ("base_shape", "f8", SHAPE),
+    ("base_rate_epochs", "i8"),
+    ("base_rate_mps", "f8"),
+    ("wary_epochs", "i8"),
+]
 
 
 @step
@@ -86,12 +88,12 @@ def smooth(state: Record, row: Record) -> None:
             row.taps[PROMPT - 1 - pair] * against_prompt,
             row.taps[PROMPT + 1 + pair] * against_prompt,
         )
-        shape[_ASYMMETRY, pair] += ((late - early).real - shape[_ASYMMETRY, pair]) * weight
-        shape[_WIDTH, pair] += ((late + early).real - shape[_WIDTH, pair]) * weight
-        shape[_QUADRATURE, pair] += ((late - early).imag - shape[_QUADRATURE, pair]) * weight
+        shape[ASYMMETRY, pair] += ((late - early).real - shape[ASYMMETRY, pair]) * weight
+        shape[WIDTH, pair] += ((late + early).real - shape[WIDTH, pair]) * weight
+        shape[QUADRATURE, pair] += ((late - early).imag - shape[QUADRATURE, pair]) * weight
 
     code_less_carrier_m = row.code_range_m - L1_WAVELENGTH_M * row.CP
-    if row.lock_epochs > _CODE_SETTLED_EPOCHS and not math.isnan(state.code_less_carrier_m):
+    if row.lock_epochs > CODE_SETTLED_EPOCHS and not math.isnan(state.code_less_carrier_m):
         step_m = code_less_carrier_m - state.code_less_carrier_m
         state.rate_epochs += 1
         state.rate_mps += (step_m / EPOCH_S - state.rate_mps) / min(state.rate_epochs, _RATE_SMOOTH_EPOCHS)
@@ -101,29 +103,38 @@ def smooth(state: Record, row: Record) -> None:
 
 
 @step
-def _shape_sigmas(state: Record, kind: int) -> float:
-    """The pair of taps that has moved most from its baseline, in units of its noise."""
-    epochs = min(state.epochs, 2 * _SMOOTH_EPOCHS)
+def has_baseline(state: Record) -> bool:
+    return bool(state.base_epochs >= BASELINE_READY_EPOCHS)
+
+
+@step
+def shape_sigma(state: Record, epochs: int) -> float:
+    """The noise of a pair of taps over prompt, when this many epochs are set against the baseline."""
     base_snr = 10 ** (state.base_level_db / 10) * min(state.base_epochs, _CALM_LEARNING_EPOCHS)
-    sigma = math.sqrt(1 / (state.snr * epochs) + 1 / base_snr + _SHAPE_FLOOR**2)
+    return math.sqrt(1 / (state.snr * min(state.epochs, epochs)) + 1 / base_snr + _SHAPE_FLOOR**2)
+
+
+@step
+def _largest_change(state: Record, kind: int) -> float:
+    """The pair of taps that has moved most from its baseline."""
     largest = 0.0
     for pair in range(PROMPT):
         change = state.shape_snr[kind, pair] / state.snr - state.base_shape[kind, pair]
         largest = change if abs(change) > abs(largest) else largest
-    return largest / sigma
+    return largest
 
 
 @step
 def write_residuals(state: Record, row: Record, out: Record) -> None:
     out.cn0_dbhz = row.CN0
     out.ripple_db = 10 * math.log10(state.ripple + 0.1)
-    out.second_peak_level_db = row.second_peak_db
-    if state.base_epochs >= BASELINE_READY_EPOCHS:
+    if has_baseline(state):
+        sigma = shape_sigma(state, 2 * _SMOOTH_EPOCHS)
         out.level_change_db = level_db(state.snr) - state.base_level_db
         out.phase_jitter_change_db = _jitter_db(state) - state.base_jitter_db
-        out.asymmetry_sigmas = abs(_shape_sigmas(state, _ASYMMETRY))
-        out.width_sigmas = _shape_sigmas(state, _WIDTH)
-        out.quadrature_sigmas = abs(_shape_sigmas(state, _QUADRATURE))
+        out.asymmetry_sigmas = abs(_largest_change(state, ASYMMETRY)) / sigma
+        out.width_sigmas = _largest_change(state, WIDTH) / sigma
+        out.quadrature_sigmas = abs(_largest_change(state, QUADRATURE)) / sigma
         out.distortion_sigmas = max(out.asymmetry_sigmas, abs(out.width_sigmas), out.quadrature_sigmas)
     if state.base_rate_epochs >= _QUICK_LEARNING_EPOCHS and state.rate_epochs >= _RATE_SMOOTH_EPOCHS:
         out.range_rate_error_mps = abs(state.rate_mps - state.base_rate_mps)
@@ -131,34 +142,54 @@ def write_residuals(state: Record, row: Record, out: Record) -> None:
 
 
 @step
-def _learning_weight(epochs: int, is_calm: bool) -> float:
-    """A plain mean at first, and later a slow one. `epochs` counts this one."""
-    if is_calm or epochs <= BASELINE_READY_EPOCHS:
-        return 1 / min(epochs, _CALM_LEARNING_EPOCHS)
-    return 1 / _WARY_LEARNING_EPOCHS
+def is_calm_sky(sky: Record) -> bool:
+    return not (
+        abs(sky.sky_level_change_db) > _CALM_SKY_LEVEL_DB
+        or sky.sky_distortion_sigmas > _CALM_SKY_SIGMAS
+        or sky.sky_code_carrier_walk_m > _CALM_SKY_WALK_M
+    )
 
 
 @step
-def learn(state: Record, residuals: Record, sky_is_calm: bool) -> None:
+def _level_move_db(state: Record, residuals: Record, weight: float, is_calm: bool) -> float:
+    """Without calm, a change that all satellites share is hardly learnt: a rise may be a takeover.
+
+    Nor is a fall learnt quickly, or the end of a long blockage would look like one.
+    """
+    change_db: float = level_db(state.snr) - state.base_level_db
+    if is_calm:
+        return change_db * weight
+    shared_db: float = 0.0 if math.isnan(residuals.sky_level_change_db) else residuals.sky_level_change_db
+    own_db = max((change_db - shared_db) * weight, -_OWN_FALL_DB_S * EPOCH_S)
+    return own_db + max(shared_db / _SHARED_LEARNING_EPOCHS, -_SHARED_FALL_DB_S * EPOCH_S)
+
+
+@step
+def learn(state: Record, residuals: Record) -> None:
     """Move the baseline, unless the residuals have grown. The model has no say in this."""
     if state.epochs < _SMOOTH_EPOCHS // 2:
         return
     has_grown = (
         abs(residuals.level_change_db) > _CALM_LEVEL_DB or residuals.distortion_sigmas > _CALM_SHAPE_SIGMAS
     )
-    is_calm = sky_is_calm and not has_grown
-    weight = _learning_weight(state.base_epochs + 1, is_calm)
-    state.base_epochs += is_calm or state.base_epochs < BASELINE_READY_EPOCHS
-    state.base_level_db += (level_db(state.snr) - state.base_level_db) * weight
-    state.base_jitter_db += (_jitter_db(state) - state.base_jitter_db) * weight
-    for kind in range(_SHAPE[0]):
-        for pair in range(_SHAPE[1]):
-            state.base_shape[kind, pair] += (
-                state.shape_snr[kind, pair] / state.snr - state.base_shape[kind, pair]
-            ) * weight
-    if state.rate_epochs >= _RATE_SMOOTH_EPOCHS:
-        is_calm = is_calm or state.base_rate_epochs < _QUICK_LEARNING_EPOCHS
-        state.base_rate_mps += (state.rate_mps - state.base_rate_mps) * _learning_weight(
-            state.base_rate_epochs + 1, is_calm
+    is_calm = not has_baseline(state) or (is_calm_sky(residuals) and not has_grown)
+    state.wary_epochs = (
+        max(state.wary_epochs - 1, 0) if is_calm else min(state.wary_epochs + 1, 2 * _FROZEN_EPOCHS)
+    )
+    may_move = is_calm or state.wary_epochs > _FROZEN_EPOCHS
+    if may_move:
+        state.base_epochs += 1
+        weight = 1 / min(state.base_epochs, _CALM_LEARNING_EPOCHS) if is_calm else 1 / _CALM_LEARNING_EPOCHS
+        state.base_level_db += _level_move_db(state, residuals, weight, is_calm)
+        state.base_jitter_db += (_jitter_db(state) - state.base_jitter_db) * weight
+        for kind in range(SHAPE[0]):
+            for pair in range(SHAPE[1]):
+                change = state.shape_snr[kind, pair] / state.snr - state.base_shape[kind, pair]
+                state.base_shape[kind, pair] += change * weight
+    if state.rate_epochs >= _RATE_SMOOTH_EPOCHS and (
+        may_move or state.base_rate_epochs < _QUICK_LEARNING_EPOCHS
+    ):
+        state.base_rate_epochs += 1
+        state.base_rate_mps += (state.rate_mps - state.base_rate_mps) / min(
+            state.base_rate_epochs, _CALM_LEARNING_EPOCHS
         )
-        state.base_rate_epochs += is_calm

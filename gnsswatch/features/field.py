@@ -5,73 +5,59 @@ import math
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Floats32, Record, Records
-from gnsswatch.core.constants import CODE_NOISE_BANDWIDTH_HZ, EPOCH_S, PRN_COUNT
+from gnsswatch.core.constants import CHIP_RATE_HZ, PRN_COUNT
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import SPECTRUM_BINS
+from gnsswatch.features.changes import CHANGE_FIELDS, write_changes
 from gnsswatch.features.channel_residuals import (
+    BASELINE_FIELDS,
     BASELINE_LIFE_S,
-    CHANNEL_STATE,
+    is_calm_sky,
     learn,
     level_db,
     smooth,
     write_residuals,
 )
+from gnsswatch.features.code_kink import KINK_FIELDS, follow_code, kink_weights, write_code_kink
 from gnsswatch.features.interference import (
     BAND_STATE,
     INTERFERENCE,
     INTERFERENCE_NAMES,
     QUICK_EPOCHS,
     cn0_loss_db,
+    floor_change_db,
     restart_baselines_on_relief,
     update_band,
 )
-from gnsswatch.features.ordering import MIN_VALUES, insert, median
-
-CHANNEL_NAMES = (
-    "cn0_dbhz",
-    "level_change_db",
-    "ripple_db",
-    "phase_jitter_change_db",
-    "asymmetry_sigmas",
-    "width_sigmas",
-    "quadrature_sigmas",
-    "distortion_sigmas",
-    "range_rate_error_mps",
-    "code_carrier_walk_m",
-    "second_peak_level_db",
+from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, follow_jolts, write_jolt
+from gnsswatch.features.names import CHANNEL_NAMES, FIELD, FIELD_NAMES
+from gnsswatch.features.peak_shape import SHAPE_FIELDS, write_peak_shape
+from gnsswatch.features.sky import (
+    count_companions,
+    summarise_columns,
+    summarise_levels,
+    summarise_second_peaks,
 )
-SKY_NAMES = (
-    "sky_level_change_db",
-    "sky_third_level_change_db",
-    "sky_low_level_change_db",
-    "sky_level_spread_db",
-    "sky_ripple_db",
-    "sky_third_ripple_db",
-    "sky_distortion_sigmas",
-    "sky_third_distortion_sigmas",
-    "sky_range_rate_error_mps",
-    "sky_code_carrier_walk_m",
-    "sky_second_peak_share",
-    "sky_power_share",
+
+__all__ = ["FIELD", "FIELD_NAMES", "FieldResiduals"]
+
+_CHANNEL_STATE = np.dtype(
+    [*BASELINE_FIELDS, *CHANGE_FIELDS, *SHAPE_FIELDS, *KINK_FIELDS, *JOLT_FIELDS, ("newcomer_until_s", "f8")]
 )
-"""The same for every channel of an epoch."""
-FIELD_NAMES = CHANNEL_NAMES + SKY_NAMES
-FIELD = np.dtype([(name, "f4") for name in FIELD_NAMES])
-
-_COLUMN = {name: column for column, name in enumerate(FIELD_NAMES)}
-_LEVEL, _RIPPLE, _DISTORTION = _COLUMN["level_change_db"], _COLUMN["ripple_db"], _COLUMN["distortion_sigmas"]
-_RATE, _WALK = _COLUMN["range_rate_error_mps"], _COLUMN["code_carrier_walk_m"]
-
 _FIRST_USABLE_EPOCH = 2
-_CALM_SKY_LEVEL_DB = 0.3
-_CALM_SKY_SIGMAS = 3.5
-_CALM_SKY_WALK_M = 8.0
+_FIRST_SKY_COLUMN = len(CHANNEL_NAMES)
+_OPENING_EPOCHS = 100
+_NEWCOMER_S = 60.0
+_FARTHEST_PEAK_CHIPS = 8.0
+_ECHO_DOPPLER_HZ = 600.0  # off a wall, at 50 m/s
 
 
 class FieldResiduals:
     def __init__(self) -> None:
-        self._channels = np.zeros(PRN_COUNT, CHANNEL_STATE)
-        self._band = np.zeros(1, BAND_STATE)
+        self._channels = np.zeros(PRN_COUNT, _CHANNEL_STATE)
+        self._channels["seen_at_s"] = -math.inf
+        self._band, self._jolt = np.zeros(1, BAND_STATE), np.zeros(1, JOLT_STATE)
+        self._jolt["at_s"] = -math.inf
 
     def update(self, rows: Records, band: Records) -> tuple[Records, Records]:
         """Returns `FIELD` by (epoch, channel), and `INTERFERENCE` by epoch.
@@ -79,106 +65,91 @@ class FieldResiduals:
         A channel that cannot be judged in an epoch has NaN throughout; any other has a `cn0_dbhz`.
         """
         matrix = np.full((*rows.shape, len(FIELD_NAMES)), np.nan, np.float32)
-        interference = np.full((len(band), len(INTERFERENCE_NAMES)), np.nan, np.float32).view(INTERFERENCE)[
-            :, 0
-        ]
+        sky = np.full((len(band), len(FIELD_NAMES)), np.nan, np.float32)
+        interference = np.full((len(band), len(INTERFERENCE_NAMES)), np.nan, np.float32).view(INTERFERENCE)
         features = matrix.view(FIELD)[..., 0]
-        _update(self._channels, self._band, rows, band, matrix, features, interference)
-        return features, interference
+        states = self._channels, self._band, self._jolt, kink_weights()
+        _update(*states, rows, band, matrix, features, sky, sky.view(FIELD)[:, 0], interference[:, 0])
+        return features, interference[:, 0]
 
 
 @step
-def _order_column(matrix: Floats32, column: int, room: Floats) -> int:
-    count = 0
-    for channel in range(len(matrix)):
-        count = insert(room, count, matrix[channel, column])
-    return count
+def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
+    state.epochs = state.rate_epochs = 0
+    if t_s - state.seen_at_s > BASELINE_LIFE_S:
+        state.base_epochs = state.base_rate_epochs = state.change_epochs = state.wary_epochs = 0
+        state.walk_m = 0.0
+        state.newcomer_until_s = t_s + _NEWCOMER_S if band_epochs > _OPENING_EPOCHS else -math.inf
 
 
 @step
-def _median_and_third(ordered: Floats, count: int) -> tuple[float, float]:
-    """The third largest shows an attack on a few satellites, which the median hides."""
-    return median(ordered, count), ordered[count - 3] if count >= MIN_VALUES else math.nan
-
-
-@step
-def _spread_and_third_lowest(ordered: Floats, count: int) -> tuple[float, float]:
-    if count < MIN_VALUES:
-        return math.nan, math.nan
-    return ordered[count - 1 - count // 4] - ordered[count // 4], ordered[2]
-
-
-@step
-def _update_channel(state: Record, row: Record, disturbed: bool, out: Record) -> None:
-    if row.lock_epochs == 0:
-        state.epochs = state.rate_epochs = 0
-        if row.t_s - state.seen_at_s > BASELINE_LIFE_S:
-            state.base_epochs, state.base_rate_epochs, state.walk_m = 0, 0, 0.0
+def _update_channel(state: Record, row: Record, disturbed: bool, weights: Floats, out: Record) -> None:
     state.quick_level_db += (level_db(row.PC**2 / row.noise_floor) - state.quick_level_db) / QUICK_EPOCHS
-    if row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH and not disturbed:
-        state.seen_at_s = row.t_s
-        smooth(state, row)
-        write_residuals(state, row, out)
-    else:
+    follow_code(state, row, weights)
+    if disturbed or not (row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH):
         state.code_less_carrier_m = math.nan
+        return
+    state.seen_at_s = row.t_s
+    smooth(state, row)
+    write_residuals(state, row, out)
+    write_changes(state, row, out)
+    write_peak_shape(state, row, out)
+    write_code_kink(state, out)
+    out.is_newcomer = row.t_s < state.newcomer_until_s
+    out.second_peak_level_db = row.second_peak_db
+    if not math.isnan(row.second_peak_db):
+        chips = min(abs(row.second_peak_delay_us) * 1e-6 * CHIP_RATE_HZ, _FARTHEST_PEAK_CHIPS)
+        out.second_peak_chips = (
+            _FARTHEST_PEAK_CHIPS if abs(row.second_peak_doppler_hz) > _ECHO_DOPPLER_HZ else chips
+        )
 
 
 @step
-def _summarise_sky(states: Records, rows: Records, matrix: Floats32, features: Records, room: Floats) -> None:
-    levels = _order_column(matrix, _LEVEL, room)
-    level_change_db, third_level_change_db = _median_and_third(room, levels)
-    level_spread_db, low_level_change_db = _spread_and_third_lowest(room, levels)
-    ripple_db, third_ripple_db = _median_and_third(room, _order_column(matrix, _RIPPLE, room))
-    distortions = _order_column(matrix, _DISTORTION, room)
-    distortion_sigmas, third_distortion_sigmas = _median_and_third(room, distortions)
-    rate_error_mps = median(room, _order_column(matrix, _RATE, room))
-    walk_m = median(room, _order_column(matrix, _WALK, room))
-    judged = doubled = 0
-    signal_hz = 0.0
+def _share_and_learn(
+    states: Records, rows: Records, matrix: Floats32, features: Records, sky: Floats32
+) -> None:
     for channel in range(rows.size):
         if not math.isnan(features[channel].cn0_dbhz):
-            judged += 1
-            doubled += not math.isnan(rows[channel].second_peak_db)
-            signal_hz += (states[rows[channel].PRN - 1].snr - 1) / EPOCH_S
-    is_calm = not (
-        abs(level_change_db) > _CALM_SKY_LEVEL_DB
-        or distortion_sigmas > _CALM_SKY_SIGMAS
-        or walk_m > _CALM_SKY_WALK_M
-    )
-    for channel in range(rows.size):
-        out = features[channel]
-        if not math.isnan(out.cn0_dbhz):
-            out.sky_level_change_db, out.sky_third_level_change_db = level_change_db, third_level_change_db
-            out.sky_level_spread_db, out.sky_low_level_change_db = level_spread_db, low_level_change_db
-            out.sky_ripple_db, out.sky_third_ripple_db = ripple_db, third_ripple_db
-            out.sky_distortion_sigmas, out.sky_third_distortion_sigmas = (
-                distortion_sigmas,
-                third_distortion_sigmas,
-            )
-            out.sky_range_rate_error_mps, out.sky_code_carrier_walk_m = rate_error_mps, walk_m
-            out.sky_second_peak_share = doubled / judged
-            out.sky_power_share = signal_hz / CODE_NOISE_BANDWIDTH_HZ
-            learn(states[rows[channel].PRN - 1], out, is_calm)
+            for column in range(_FIRST_SKY_COLUMN, sky.size):
+                matrix[channel, column] = sky[column]
+            learn(states[rows[channel].PRN - 1], features[channel])
 
 
 @kernel
 def _update(
     states: Records,
     band_states: Records,
+    jolts: Records,
+    weights: Floats,
     rows: Records,
     band: Records,
     matrix: Floats32,
     features: Records,
+    sky_matrix: Floats32,
+    sky_features: Records,
     interference: Records,
 ) -> None:
-    """`matrix` and `features` are two views of the same numbers."""
-    room = np.empty(SPECTRUM_BINS)
+    """`matrix` and `features` are two views of the same numbers, and so are the two for the sky."""
+    room, band_state = np.empty(SPECTRUM_BINS), band_states[0]
     for epoch in range(band.size):
+        t_s, sky = band[epoch].t_s, sky_features[epoch]
+        follow_jolts(jolts[0], states, rows[epoch], t_s, room)
         for column in range(rows.shape[1]):
             row = rows[epoch, column]
             if row.PRN:
-                _update_channel(states[row.PRN - 1], row, band[epoch].disturbed, features[epoch, column])
-        _summarise_sky(states, rows[epoch], matrix[epoch], features[epoch], room)
-        loss_db = cn0_loss_db(states, band[epoch].t_s, room)
-        update_band(band_states[0], band[epoch], loss_db, room, interference[epoch])
-        restart_baselines_on_relief(states, band_states[0], loss_db)
+                if row.lock_epochs == 0:
+                    _begin_lock(states[row.PRN - 1], t_s, band_state.epochs)
+                _update_channel(
+                    states[row.PRN - 1], row, band[epoch].disturbed, weights, features[epoch, column]
+                )
+        summarise_columns(matrix[epoch], sky_matrix[epoch], room)
+        summarise_levels(states, rows[epoch], matrix[epoch], features[epoch], sky, room)
+        summarise_second_peaks(matrix[epoch], features[epoch], sky, room)
+        count_companions(states, rows[epoch], features[epoch])
+        write_jolt(jolts[0], t_s, sky)
+        loss_db = cn0_loss_db(states, t_s, room)
+        update_band(band_state, band[epoch], loss_db, room, interference[epoch])
+        interference[epoch].satellite_share = sky.sky_power_share
+        sky.sky_floor_change_db = floor_change_db(band_state, is_calm_sky(sky))
+        _share_and_learn(states, rows[epoch], matrix[epoch], features[epoch], sky_matrix[epoch])
+        restart_baselines_on_relief(states, band_state, loss_db)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnsswatch.core.arrays import Floats, Floats32, Record, Records
+from gnsswatch.core.arrays import Floats, Record, Records
 from gnsswatch.core.jit import step
 from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS
@@ -18,6 +18,8 @@ class Interference(NamedTuple):
     power_rise_db: float
     kurtosis_change: float
     spectrum_change_db: float
+    tonality_change_db: float
+    satellite_share: float
 
 
 INTERFERENCE_NAMES = Interference._fields
@@ -39,6 +41,9 @@ BAND_STATE = np.dtype(
         ("base_power_db", "f8"),
         ("base_floor_db", "f8"),
         ("base_kurtosis", "f8"),
+        ("calm_floor_db", "f8"),
+        ("tonality_db", "f8"),
+        ("base_tonality_db", "f8"),
         ("spectra", "i8"),
         ("spectrum_change_db", "f8"),
         ("base_spectrum_db", "f8", (SPECTRUM_BINS,)),
@@ -58,19 +63,20 @@ def cn0_loss_db(states: Records, t_s: float, room: Floats) -> float:
 
 
 @step
-def _update_spectrum(state: Record, spectrum_db: Floats32, is_unharmed: bool, room: Floats) -> None:
+def _update_spectrum(state: Record, row: Record, is_unharmed: bool, room: Floats) -> None:
     """The change is that of the bin which rose most against the typical one, so gain does not count."""
-    base_db, count = state.base_spectrum_db, 0
+    spectrum_db, base_db, count = row.spectrum_db, state.base_spectrum_db, 0
+    state.tonality_db = row.tonality_db
     if state.spectra:
         for place in range(SPECTRUM_BINS):
             count = insert(room, count, spectrum_db[place] - base_db[place])
         state.spectrum_change_db = room[count - 1] - median(room, count)
     if is_unharmed or not state.spectra:
         state.spectra += 1
+        weight = 1 / min(state.spectra, _BAND_LEARNING_EPOCHS // 5)
+        state.base_tonality_db += (state.tonality_db - state.base_tonality_db) * weight
         for place in range(SPECTRUM_BINS):
-            base_db[place] += (spectrum_db[place] - base_db[place]) / min(
-                state.spectra, _BAND_LEARNING_EPOCHS // 5
-            )
+            base_db[place] += (spectrum_db[place] - base_db[place]) * weight
 
 
 @step
@@ -90,11 +96,23 @@ def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: R
         state.base_power_db += (state.power_db - state.base_power_db) * weight
         state.base_kurtosis += (state.kurtosis - state.base_kurtosis) * weight
     if not math.isnan(row.spectrum_db[0]):
-        _update_spectrum(state, row.spectrum_db, is_unharmed, room)
+        _update_spectrum(state, row, is_unharmed, room)
     out.floor_rise_db = state.floor_db - state.base_floor_db
     out.power_rise_db = state.power_db - state.base_power_db
     out.kurtosis_change = state.kurtosis - state.base_kurtosis
-    out.spectrum_change_db = state.spectrum_change_db if state.spectra > 1 else math.nan
+    if state.spectra > 1:
+        out.spectrum_change_db = state.spectrum_change_db
+        out.tonality_change_db = state.tonality_db - state.base_tonality_db
+
+
+@step
+def floor_change_db(state: Record, sky_is_calm: bool) -> float:
+    """Since the satellites last were calm, so that a change of gain alone is soon forgotten."""
+    if sky_is_calm:
+        state.calm_floor_db += (state.floor_db - state.calm_floor_db) / max(
+            min(state.epochs, _BAND_LEARNING_EPOCHS), 1
+        )
+    return float(state.floor_db - state.calm_floor_db)
 
 
 @step
@@ -108,4 +126,4 @@ def restart_baselines_on_relief(states: Records, band_state: Record, loss_db: fl
         band_state.steady_floor_db -= fall_db / max(min(band_state.epochs, QUICK_EPOCHS * 4), 1)
     elif loss_db < 0 and fall_db > -0.5 * loss_db:
         for slot in range(states.size):
-            states[slot].epochs = states[slot].base_epochs = 0
+            states[slot].epochs = states[slot].base_epochs = states[slot].change_epochs = 0

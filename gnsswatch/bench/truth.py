@@ -1,5 +1,6 @@
 """What a scenario's settings say has happened: labels, onsets, and what its jammer costs."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -7,12 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from gnsswatch.bench.background import Background
+from gnsswatch.bench.broadcast import Broadcast
 from gnsswatch.bench.envelopes import false_phasor, pushed_m
+from gnsswatch.bench.geometry import viewpoints
 from gnsswatch.bench.radio import Radio
-from gnsswatch.bench.scenario import FrontEnd, Jammer, Scenario
+from gnsswatch.bench.scenario import Attack, FrontEnd, Jammer, Scenario
 from gnsswatch.bench.sky import SkyModel
 from gnsswatch.core.arrays import Floats, Floats32, Integers
-from gnsswatch.core.constants import CODE_NOISE_BANDWIDTH_HZ, PRN_COUNT
+from gnsswatch.core.constants import ALL_PRNS, CODE_NOISE_BANDWIDTH_HZ
 from gnsswatch.core.samples import Datatype
 from gnsswatch.receiver.baseband import noise_weights, tap_noise_power
 
@@ -64,8 +67,18 @@ def attack_labels(scenario: Scenario, t_s: Floats, prns: Integers) -> Integers:
         return np.zeros(np.broadcast(t_s, prns).shape, np.int64)
     t_s = _sky_time_s(scenario, t_s)
     is_near = np.abs(false_phasor(attack, t_s, np.zeros(()))) >= 10 ** (_LABEL_FROM_DB / 20)
-    is_target = np.isin(prns, attack.prns or range(1, PRN_COUNT + 1))
-    return np.where(is_near & is_target, int(attack.signal_class), 0)
+    return np.where(is_near & np.isin(prns, _false_prns(scenario, attack)), int(attack.signal_class), 0)
+
+
+@functools.lru_cache(maxsize=4)
+def _false_prns(scenario: Scenario, attack: Attack) -> list[int]:
+    """A sky of another place or time lacks some of the true one's satellites. A file's are not known."""
+    prns = set(attack.prns or ALL_PRNS)
+    if not (attack.is_aligned or attack.recording):
+        false = viewpoints(scenario, Broadcast(scenario.sky.nav))[1]
+        times_s = min(attack.start_s, scenario.duration_s), min(attack.end_s, scenario.duration_s)
+        prns &= {prn for t_s in times_s for prn in false.paths(np.array([t_s])).prns.tolist()}
+    return sorted(prns)
 
 
 def push_error_m(scenario: Scenario, t_s: float) -> float:

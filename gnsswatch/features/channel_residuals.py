@@ -7,7 +7,7 @@ nothing by breaking one.
 import math
 
 from gnsswatch.core.arrays import Record
-from gnsswatch.core.constants import EPOCH_S, L1_WAVELENGTH_M
+from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.jit import step
 from gnsswatch.core.records import PROMPT
 
@@ -15,18 +15,14 @@ BASELINE_READY_EPOCHS = 75
 BASELINE_LIFE_S = 300.0
 
 _SMOOTH_EPOCHS = 20
-_RATE_SMOOTH_EPOCHS = 50
-_WALK_EPOCHS = 500
-CODE_SETTLED_EPOCHS = 100
-_QUICK_LEARNING_EPOCHS = 150
-_CALM_LEARNING_EPOCHS = 1500
+CALM_LEARNING_EPOCHS = 1500
 # A baseline that never moved again would soon mistake the satellite's own path for an attack.
 _FROZEN_EPOCHS = 3000
 _SHARED_LEARNING_EPOCHS = 60_000
 _OWN_FALL_DB_S, _SHARED_FALL_DB_S = 1 / 60, 0.05 / 60
 _CALM_SKY_LEVEL_DB = 0.3
 _CALM_SKY_SIGMAS = 3.5
-_CALM_SKY_WALK_M = 8.0
+CALM_SKY_WALK_M = 8.0
 _CALM_LEVEL_DB = 1.0
 _CALM_SHAPE_SIGMAS = 5.0
 _SHAPE_FLOOR = 0.004  # what cross-correlation and the sample grid do to a clean peak
@@ -42,18 +38,12 @@ BASELINE_FIELDS = [
     ("ripple", "f8"),
     ("quadrature_snr", "f8"),
     ("shape_snr", "f8", SHAPE),
-    ("code_less_carrier_m", "f8"),
-    ("rate_epochs", "i8"),
-    ("rate_mps", "f8"),
-    ("walk_m", "f8"),
     ("quick_level_db", "f8"),
     ("seen_at_s", "f8"),
     ("base_epochs", "i8"),
     ("base_level_db", "f8"),
     ("base_jitter_db", "f8"),
     ("base_shape", "f8", SHAPE),
-    ("base_rate_epochs", "i8"),
-    ("base_rate_mps", "f8"),
     ("wary_epochs", "i8"),
 ]
 
@@ -92,15 +82,6 @@ def smooth(state: Record, row: Record) -> None:
         shape[WIDTH, pair] += ((late + early).real - shape[WIDTH, pair]) * weight
         shape[QUADRATURE, pair] += ((late - early).imag - shape[QUADRATURE, pair]) * weight
 
-    code_less_carrier_m = row.code_range_m - L1_WAVELENGTH_M * row.CP
-    if row.lock_epochs > CODE_SETTLED_EPOCHS and not math.isnan(state.code_less_carrier_m):
-        step_m = code_less_carrier_m - state.code_less_carrier_m
-        state.rate_epochs += 1
-        state.rate_mps += (step_m / EPOCH_S - state.rate_mps) / min(state.rate_epochs, _RATE_SMOOTH_EPOCHS)
-        if state.base_rate_epochs >= _QUICK_LEARNING_EPOCHS:
-            state.walk_m += step_m - state.base_rate_mps * EPOCH_S - state.walk_m / _WALK_EPOCHS
-    state.code_less_carrier_m = code_less_carrier_m
-
 
 @step
 def has_baseline(state: Record) -> bool:
@@ -110,7 +91,7 @@ def has_baseline(state: Record) -> bool:
 @step
 def shape_sigma(state: Record, epochs: int) -> float:
     """The noise of a pair of taps over prompt, when this many epochs are set against the baseline."""
-    base_snr = 10 ** (state.base_level_db / 10) * min(state.base_epochs, _CALM_LEARNING_EPOCHS)
+    base_snr = 10 ** (state.base_level_db / 10) * min(state.base_epochs, CALM_LEARNING_EPOCHS)
     return math.sqrt(1 / (state.snr * min(state.epochs, epochs)) + 1 / base_snr + _SHAPE_FLOOR**2)
 
 
@@ -136,9 +117,6 @@ def write_residuals(state: Record, row: Record, out: Record) -> None:
         out.width_sigmas = _largest_change(state, WIDTH) / sigma
         out.quadrature_sigmas = abs(_largest_change(state, QUADRATURE)) / sigma
         out.distortion_sigmas = max(out.asymmetry_sigmas, abs(out.width_sigmas), out.quadrature_sigmas)
-    if state.base_rate_epochs >= _QUICK_LEARNING_EPOCHS and state.rate_epochs >= _RATE_SMOOTH_EPOCHS:
-        out.range_rate_error_mps = abs(state.rate_mps - state.base_rate_mps)
-        out.code_carrier_walk_m = abs(state.walk_m)
 
 
 @step
@@ -146,7 +124,7 @@ def is_calm_sky(sky: Record) -> bool:
     return not (
         abs(sky.sky_level_change_db) > _CALM_SKY_LEVEL_DB
         or sky.sky_distortion_sigmas > _CALM_SKY_SIGMAS
-        or sky.sky_code_carrier_walk_m > _CALM_SKY_WALK_M
+        or sky.sky_code_carrier_walk_m > CALM_SKY_WALK_M
     )
 
 
@@ -165,6 +143,15 @@ def _level_move_db(state: Record, residuals: Record, weight: float, is_calm: boo
 
 
 @step
+def may_learn(state: Record, is_calm: bool) -> bool:
+    """Call once an epoch. A baseline is frozen for the first minute without calm."""
+    state.wary_epochs = (
+        max(state.wary_epochs - 1, 0) if is_calm else min(state.wary_epochs + 1, 2 * _FROZEN_EPOCHS)
+    )
+    return bool(is_calm or state.wary_epochs > _FROZEN_EPOCHS)
+
+
+@step
 def learn(state: Record, residuals: Record) -> None:
     """Move the baseline, unless the residuals have grown. The model has no say in this."""
     if state.epochs < _SMOOTH_EPOCHS // 2:
@@ -173,23 +160,12 @@ def learn(state: Record, residuals: Record) -> None:
         abs(residuals.level_change_db) > _CALM_LEVEL_DB or residuals.distortion_sigmas > _CALM_SHAPE_SIGMAS
     )
     is_calm = not has_baseline(state) or (is_calm_sky(residuals) and not has_grown)
-    state.wary_epochs = (
-        max(state.wary_epochs - 1, 0) if is_calm else min(state.wary_epochs + 1, 2 * _FROZEN_EPOCHS)
-    )
-    may_move = is_calm or state.wary_epochs > _FROZEN_EPOCHS
-    if may_move:
+    if may_learn(state, is_calm):
         state.base_epochs += 1
-        weight = 1 / min(state.base_epochs, _CALM_LEARNING_EPOCHS) if is_calm else 1 / _CALM_LEARNING_EPOCHS
+        weight = 1 / min(state.base_epochs, CALM_LEARNING_EPOCHS) if is_calm else 1 / CALM_LEARNING_EPOCHS
         state.base_level_db += _level_move_db(state, residuals, weight, is_calm)
         state.base_jitter_db += (_jitter_db(state) - state.base_jitter_db) * weight
         for kind in range(SHAPE[0]):
             for pair in range(SHAPE[1]):
                 change = state.shape_snr[kind, pair] / state.snr - state.base_shape[kind, pair]
                 state.base_shape[kind, pair] += change * weight
-    if state.rate_epochs >= _RATE_SMOOTH_EPOCHS and (
-        may_move or state.base_rate_epochs < _QUICK_LEARNING_EPOCHS
-    ):
-        state.base_rate_epochs += 1
-        state.base_rate_mps += (state.rate_mps - state.base_rate_mps) / min(
-            state.base_rate_epochs, _CALM_LEARNING_EPOCHS
-        )

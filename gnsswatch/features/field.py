@@ -8,30 +8,37 @@ from gnsswatch.core.arrays import Floats, Floats32, Record, Records
 from gnsswatch.core.constants import CHIP_RATE_HZ, PRN_COUNT
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import SPECTRUM_BINS
-from gnsswatch.features.changes import CHANGE_FIELDS, write_changes
+from gnsswatch.features.changes import CHANGE_FIELDS, write_changes, write_overpowering
 from gnsswatch.features.channel_residuals import (
     BASELINE_FIELDS,
     BASELINE_LIFE_S,
-    is_calm_sky,
     learn,
     level_db,
     smooth,
     write_residuals,
 )
-from gnsswatch.features.code_kink import KINK_FIELDS, follow_code, kink_weights, write_code_kink
+from gnsswatch.features.code_carrier import (
+    CODE_FIELDS,
+    TUNER_STATE,
+    follow_code,
+    hold_kink,
+    kink_weights,
+    learn_tuner,
+    write_code_carrier,
+)
 from gnsswatch.features.interference import (
     BAND_STATE,
     INTERFERENCE,
     INTERFERENCE_NAMES,
     QUICK_EPOCHS,
     cn0_loss_db,
-    floor_change_db,
     restart_baselines_on_relief,
     update_band,
+    write_band_features,
 )
 from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, follow_jolts, write_jolt
 from gnsswatch.features.names import CHANNEL_NAMES, FIELD, FIELD_NAMES
-from gnsswatch.features.peak_shape import SHAPE_FIELDS, write_peak_shape
+from gnsswatch.features.peak_shape import SHAPE_FIELDS, has_peak, write_peak_shape
 from gnsswatch.features.sky import (
     count_companions,
     summarise_columns,
@@ -42,7 +49,7 @@ from gnsswatch.features.sky import (
 __all__ = ["FIELD", "FIELD_NAMES", "FieldResiduals"]
 
 _CHANNEL_STATE = np.dtype(
-    [*BASELINE_FIELDS, *CHANGE_FIELDS, *SHAPE_FIELDS, *KINK_FIELDS, *JOLT_FIELDS, ("newcomer_until_s", "f8")]
+    [*BASELINE_FIELDS, *CHANGE_FIELDS, *SHAPE_FIELDS, *CODE_FIELDS, *JOLT_FIELDS, ("newcomer_until_s", "f8")]
 )
 _FIRST_USABLE_EPOCH = 2
 _FIRST_SKY_COLUMN = len(CHANNEL_NAMES)
@@ -57,6 +64,7 @@ class FieldResiduals:
         self._channels = np.zeros(PRN_COUNT, _CHANNEL_STATE)
         self._channels["seen_at_s"] = -math.inf
         self._band, self._jolt = np.zeros(1, BAND_STATE), np.zeros(1, JOLT_STATE)
+        self._tuner = np.zeros(1, TUNER_STATE)
         self._jolt["at_s"] = -math.inf
 
     def update(self, rows: Records, band: Records) -> tuple[Records, Records]:
@@ -68,33 +76,36 @@ class FieldResiduals:
         sky = np.full((len(band), len(FIELD_NAMES)), np.nan, np.float32)
         interference = np.full((len(band), len(INTERFERENCE_NAMES)), np.nan, np.float32).view(INTERFERENCE)
         features = matrix.view(FIELD)[..., 0]
-        states = self._channels, self._band, self._jolt, kink_weights()
+        states = self._channels, self._band, self._jolt, self._tuner, kink_weights()
         _update(*states, rows, band, matrix, features, sky, sky.view(FIELD)[:, 0], interference[:, 0])
         return features, interference[:, 0]
 
 
 @step
 def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
-    state.epochs = state.rate_epochs = 0
+    state.epochs = 0
     if t_s - state.seen_at_s > BASELINE_LIFE_S:
-        state.base_epochs = state.base_rate_epochs = state.change_epochs = state.wary_epochs = 0
+        state.base_epochs = state.change_epochs = state.wary_epochs = 0
         state.walk_m = 0.0
         state.newcomer_until_s = t_s + _NEWCOMER_S if band_epochs > _OPENING_EPOCHS else -math.inf
 
 
 @step
-def _update_channel(state: Record, row: Record, disturbed: bool, weights: Floats, out: Record) -> None:
+def _update_channel(
+    state: Record, tuner: Record, row: Record, disturbed: bool, weights: Floats, out: Record
+) -> None:
     state.quick_level_db += (level_db(row.PC**2 / row.noise_floor) - state.quick_level_db) / QUICK_EPOCHS
-    follow_code(state, row, weights)
-    if disturbed or not (row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH):
-        state.code_less_carrier_m = math.nan
+    is_sound = row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH and has_peak(state, row)
+    follow_code(state, tuner, row, is_sound, weights)
+    if disturbed or not is_sound:
         return
     state.seen_at_s = row.t_s
     smooth(state, row)
     write_residuals(state, row, out)
     write_changes(state, row, out)
     write_peak_shape(state, row, out)
-    write_code_kink(state, out)
+    write_code_carrier(state, tuner, out)
+    write_overpowering(state, out)
     out.is_newcomer = row.t_s < state.newcomer_until_s
     out.second_peak_level_db = row.second_peak_db
     if not math.isnan(row.second_peak_db):
@@ -120,6 +131,7 @@ def _update(
     states: Records,
     band_states: Records,
     jolts: Records,
+    tuners: Records,
     weights: Floats,
     rows: Records,
     band: Records,
@@ -140,16 +152,23 @@ def _update(
                 if row.lock_epochs == 0:
                     _begin_lock(states[row.PRN - 1], t_s, band_state.epochs)
                 _update_channel(
-                    states[row.PRN - 1], row, band[epoch].disturbed, weights, features[epoch, column]
+                    states[row.PRN - 1],
+                    tuners[0],
+                    row,
+                    band[epoch].disturbed,
+                    weights,
+                    features[epoch, column],
                 )
         summarise_columns(matrix[epoch], sky_matrix[epoch], room)
         summarise_levels(states, rows[epoch], matrix[epoch], features[epoch], sky, room)
         summarise_second_peaks(matrix[epoch], features[epoch], sky, room)
         count_companions(states, rows[epoch], features[epoch])
         write_jolt(jolts[0], t_s, sky)
+        hold_kink(tuners[0], sky)
+        learn_tuner(tuners[0], states, rows[epoch], sky, room)
         loss_db = cn0_loss_db(states, t_s, room)
         update_band(band_state, band[epoch], loss_db, room, interference[epoch])
         interference[epoch].satellite_share = sky.sky_power_share
-        sky.sky_floor_change_db = floor_change_db(band_state, is_calm_sky(sky))
+        write_band_features(band_state, loss_db, sky)
         _share_and_learn(states, rows[epoch], matrix[epoch], features[epoch], sky_matrix[epoch])
         restart_baselines_on_relief(states, band_state, loss_db)

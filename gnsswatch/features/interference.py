@@ -8,7 +8,7 @@ import numpy as np
 from gnsswatch.core.arrays import Floats, Record, Records
 from gnsswatch.core.jit import step
 from gnsswatch.core.records import SPECTRUM_BINS
-from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS
+from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS, is_calm_sky
 from gnsswatch.features.ordering import insert, median
 
 
@@ -30,6 +30,7 @@ QUICK_EPOCHS = 5
 _BAND_LEARNING_EPOCHS = 50
 _UNHARMED_LOSS_DB = 1.5
 _STEADY_DB = 0.5
+_RECENT_EPOCHS = 150
 
 BAND_STATE = np.dtype(
     [
@@ -42,6 +43,7 @@ BAND_STATE = np.dtype(
         ("base_floor_db", "f8"),
         ("base_kurtosis", "f8"),
         ("calm_floor_db", "f8"),
+        ("recent_loss_db", "f8"),
         ("tonality_db", "f8"),
         ("base_tonality_db", "f8"),
         ("spectra", "i8"),
@@ -106,13 +108,17 @@ def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: R
 
 
 @step
-def floor_change_db(state: Record, sky_is_calm: bool) -> float:
-    """Since the satellites last were calm, so that a change of gain alone is soon forgotten."""
-    if sky_is_calm:
+def write_band_features(state: Record, loss_db: float, sky: Record) -> None:
+    """The floor's change is since the satellites last were calm, so a change of gain alone is soon forgotten."""
+    state.recent_loss_db *= 1 - 1 / _RECENT_EPOCHS
+    if loss_db > state.recent_loss_db:
+        state.recent_loss_db = loss_db
+    sky.sky_recent_loss_db, sky.sky_tonality_db = state.recent_loss_db, state.tonality_db
+    if is_calm_sky(sky):
         state.calm_floor_db += (state.floor_db - state.calm_floor_db) / max(
             min(state.epochs, _BAND_LEARNING_EPOCHS), 1
         )
-    return float(state.floor_db - state.calm_floor_db)
+    sky.sky_floor_change_db = state.floor_db - state.calm_floor_db
 
 
 @step

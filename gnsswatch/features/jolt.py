@@ -8,7 +8,9 @@ import math
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Record, Records
+from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.jit import step
+from gnsswatch.features.changes import step_sigmas
 from gnsswatch.features.channel_residuals import level_db
 from gnsswatch.features.ordering import insert, median
 
@@ -16,7 +18,7 @@ JOLT_FIELDS = [
     *[(name, "f8") for name in ("usual_phase_cycles", "phase_peak", "level_before_db", "snr_after")],
     ("epochs_after", "i8"),
 ]
-JOLT_STATE = np.dtype([("at_s", "f8"), ("size", "f8"), ("level_db", "f8")])
+JOLT_STATE = np.dtype([("at_s", "f8"), ("size", "f8"), ("level_db", "f8"), ("level_sigmas", "f8")])
 
 _USUAL_EPOCHS = 100
 _JOLT = 2.6  # times the usual phase error, on half of the satellites
@@ -43,7 +45,7 @@ def follow_jolts(jolt: Record, states: Records, rows: Records, t_s: float, room:
     if t_s - jolt.at_s < _SAME_JOLT_S:
         jolt.size = max(jolt.size, size)
     elif size > _JOLT:
-        jolt.at_s, jolt.size, jolt.level_db = t_s, size, math.nan
+        jolt.at_s, jolt.size, jolt.level_db, jolt.level_sigmas = t_s, size, math.nan, math.nan
         for state in states:
             state.level_before_db = state.recent_level_db if state.change_epochs else math.nan
             state.epochs_after = 0
@@ -53,17 +55,20 @@ def follow_jolts(jolt: Record, states: Records, rows: Records, t_s: float, room:
 
 @step
 def _measure_step(jolt: Record, states: Records, rows: Records, room: Floats) -> None:
-    count = 0
+    count, sigmas = 0, room[PRN_COUNT:]
     for row in rows:
         if row.PRN and row.locked and row.lock_epochs > 1:
             state = states[row.PRN - 1]
             state.epochs_after += 1
             state.snr_after += (row.PC**2 / row.noise_floor - state.snr_after) / state.epochs_after
-            count = insert(room, count, level_db(state.snr_after) - state.level_before_db)
-    jolt.level_db = median(room, count)
+            step_db = level_db(state.snr_after) - state.level_before_db
+            insert(sigmas, count, step_sigmas(state, step_db))
+            count = insert(room, count, step_db)
+    jolt.level_db, jolt.level_sigmas = median(room, count), median(sigmas, count)
 
 
 @step
 def write_jolt(jolt: Record, t_s: float, out: Record) -> None:
     if t_s - jolt.at_s < _REMEMBERED_S:
-        out.sky_jolt, out.sky_jolt_age_s, out.sky_jolt_level_db = jolt.size, t_s - jolt.at_s, jolt.level_db
+        out.sky_jolt, out.sky_jolt_age_s = jolt.size, t_s - jolt.at_s
+        out.sky_jolt_level_db, out.sky_jolt_level_sigmas = jolt.level_db, jolt.level_sigmas

@@ -10,6 +10,7 @@ CHANNEL_NAMES = (
     "level_step_sigmas",
     "ripple_db",
     "ripple_change_db",
+    "flutter_db",
     "beat_depth",
     "phase_jitter_change_db",
     "asymmetry_sigmas",
@@ -28,6 +29,8 @@ CHANNEL_NAMES = (
     "second_peak_level_db",
     "second_peak_chips",
     "unrest_sigmas",
+    "pair_sigmas",
+    "overpowered",
     "companions",
     "is_newcomer",
 )
@@ -46,6 +49,7 @@ MEDIANS = (
     "level_step_sigmas",
     "ripple_db",
     "ripple_change_db",
+    "flutter_db",
     "beat_depth",
     "distortion_sigmas",
     "slow_distortion_sigmas",
@@ -53,6 +57,7 @@ MEDIANS = (
     "range_rate_error_mps",
     "code_carrier_walk_m",
     "unrest_sigmas",
+    "pair_sigmas",
 )
 """Each has its median over the satellites as `sky_NAME`."""
 
@@ -62,15 +67,19 @@ THIRDS = (
     "level_step_sigmas",
     "ripple_db",
     "ripple_change_db",
+    "flutter_db",
     "beat_depth",
     "distortion_sigmas",
     "slow_distortion",
     "skew",
     "twist",
     "stray_db",
+    "code_carrier_walk_m",
     "lone_divergence_mps",
     "code_kink_sigmas",
     "unrest_sigmas",
+    "pair_sigmas",
+    "overpowered",
 )
 """Each has its third largest as `sky_third_NAME`. That shows an attack on a few, which a median hides."""
 
@@ -90,6 +99,10 @@ SKY_NAMES = (
     "sky_jolt",
     "sky_jolt_age_s",
     "sky_jolt_level_db",
+    "sky_jolt_level_sigmas",
+    "sky_held_kink_sigmas",
+    "sky_recent_loss_db",
+    "sky_tonality_db",
 )
 """The same for every channel of an epoch."""
 

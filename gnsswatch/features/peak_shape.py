@@ -7,10 +7,19 @@ from gnsswatch.core.jit import step
 from gnsswatch.core.records import PROMPT
 from gnsswatch.features.channel_residuals import ASYMMETRY, QUADRATURE, SHAPE, has_baseline, shape_sigma
 
-SHAPE_FIELDS = [("slow_shape", "f8", SHAPE), ("difference_snr", "f8", (PROMPT,))]
+SHAPE_FIELDS = [("slow_shape", "f8", SHAPE), ("difference_snr", "f8", (PROMPT,)), ("flatness", "f8")]
 
 _SLOW_EPOCHS = 100
 _QUICK_EPOCHS = 20
+_FLATNESS_EPOCHS, _FLAT = 5, 0.4
+
+
+@step
+def has_peak(state: Record, row: Record) -> bool:
+    """A channel may lock on a jammer's carrier, which is as strong on every tap. Call once an epoch."""
+    outer = min(abs(row.taps[0]), abs(row.taps[-1]))
+    state.flatness += (min(outer / row.PC, 1.0) - state.flatness) / _FLATNESS_EPOCHS
+    return bool(state.flatness < _FLAT)
 
 
 @step

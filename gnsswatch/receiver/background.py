@@ -27,6 +27,7 @@ _FAINT_CN0_DBHZ = 32.0
 _SWEEP_ON_FLOOR_CHANGE_DB = 0.15
 _FEW_SATELLITES = 4
 _SURGE = 0.55  # of the satellites' usual power over the floor
+_BURIED_CN0_DBHZ = 38.0  # a sky this weak may have been drowned since the first sample
 _STRANGER_CN0_DBHZ = 44.0
 
 
@@ -62,7 +63,7 @@ class BackgroundSearch:
         self._next_absent = {QUICK: itertools.cycle(ALL_PRNS), DEEP: itertools.cycle(ALL_PRNS[::-1])}
         self._full_sky_at_s = 0
         self._sweeps, self._roll_calls = _Allowance(6, every_s=6), _Allowance(3, every_s=30)
-        self._glances = _Allowance(5, every_s=10)
+        self._glances, self._patrols = _Allowance(5, every_s=10), _Allowance(1, every_s=30)
         self._swept_floor_db = math.inf
         self._sweep_is_due = True  # a spoofer may be there from the start
         self._usual_snr = 0.0
@@ -93,6 +94,9 @@ class BackgroundSearch:
             found = self._acquirer.survey(samples, [next(self._cold_plan)])
         self._sweep_is_due |= len(found) > 1
         self._tracker.start_behind(found, samples, grid)
+        is_buried = signals and max(signal.cn0_dbhz for signal in signals) < _BURIED_CN0_DBHZ
+        if is_buried and self._patrols.take(self._second):
+            self._take_up_strangers(samples.last(MEASURED_S), grid)
 
     def answer_surge(self, samples: Baseband, grid: Records, rows: Records) -> None:
         """Call every tick. When the satellites fade together, see at once whether others drown them."""

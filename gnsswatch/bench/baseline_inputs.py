@@ -9,7 +9,6 @@ from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers, Records
 from gnsswatch.core.jit import kernel
 from gnsswatch.core.records import OBSERVABLE_NAMES, PROMPT, TAP_OFFSETS_CHIPS
 from gnsswatch.features.pir import PIR_NAMES
-from gnsswatch.monitor.block import Block
 
 STEP_S = 0.2
 PAPER_NAMES = (*OBSERVABLE_NAMES, *PIR_NAMES)
@@ -42,14 +41,14 @@ class InputGatherer:
         self._differences = [np.empty((0, len(SPACINGS_CHIPS)), np.complex64)]
         self._paper = [np.empty((0, len(PAPER_NAMES)), np.float32)]
 
-    def add(self, block: Block) -> None:
-        columns = np.flatnonzero(block.channels["locked"][-1])
+    def add(self, rows: Records, pir: Records, band: Records) -> None:
+        columns = np.flatnonzero(rows["locked"][-1])
         differences = np.zeros((len(columns), len(SPACINGS_CHIPS)), np.complex64)
         paper = np.empty((len(columns), len(PAPER_NAMES)), np.float32)
-        _summarise(block.channels, columns, _TAP_PAIRS, differences, paper)
-        paper[:, len(OBSERVABLE_NAMES) :] = block.pir[-1, :, None].view(np.float64)[columns]
-        self._t_s.append(block.t_s)
-        self._power_db.append(float(block.band["band_power_db"].mean()))
+        _summarise(rows, columns, _TAP_PAIRS, differences, paper)
+        paper[:, len(OBSERVABLE_NAMES) :] = pir[-1, :, None].view(np.float64)[columns]
+        self._t_s.append(float(band["t_s"][-1]))
+        self._power_db.append(float(band["band_power_db"].mean()))
         self._counts.append(len(columns))
         self._differences.append(differences)
         self._paper.append(paper)

@@ -106,8 +106,9 @@ def observe(case: Case, model: Path | None) -> Outcome:
     gatherer, log, confusion = InputGatherer(), _AlarmLog(), _Confusion(subject.labels)
     try:
         for block in watch(subject.source, model=model, threads=1):
-            for reader in (gatherer, log, confusion):
-                reader.add(block)
+            gatherer.add(block.channels, block.pir, block.band)
+            log.add(block)
+            confusion.add(block)
     except InputError as error:
         # Simulated samples are sound, so turning them down is a failure that has to be scored.
         if not case.is_simulated:

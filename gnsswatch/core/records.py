@@ -1,5 +1,6 @@
 """What the stages pass to each other. docs/observables.md describes every field."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, StrEnum
@@ -110,6 +111,8 @@ class Event:
     evidence: str
     prns: tuple[int, ...] = ()
     signal_class: SignalClass | None = None
+    contributions: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """For an alarm that the model raised: its leading features, with the log odds that each added."""
     gps_time: GpsTime | None = None
     utc: datetime | None = field(default=None, compare=False)
 

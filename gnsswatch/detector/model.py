@@ -1,4 +1,7 @@
-"""A model that gives each channel and epoch the probabilities of the four classes."""
+"""A model that gives each channel and epoch the probabilities of the four classes.
+
+It is one booster for all four, or one that tells false from authentic and another for the kind of attack.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,53 +11,69 @@ import numpy as np
 from gnsswatch.core.arrays import Floats32, Records
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import OBSERVABLE_NAMES, SignalClass
-from gnsswatch.detector.trees import compile_trees
+from gnsswatch.detector.trees import CompiledTrees, compile_trees
 from gnsswatch.features.field import FIELD_NAMES
 from gnsswatch.features.pir import PIR_NAMES
-from gnsswatch.store.model_folder import read_model_folder
+from gnsswatch.store.files import read_limited
+from gnsswatch.store.model_folder import BOOSTER, KINDS, read_card
 
 SHIPPED_MODEL = Path(__file__).with_name("shipped")
 CLASS_NAMES = tuple(signal_class.label for signal_class in SignalClass)
 
+_KIND_COUNT = len(CLASS_NAMES) - 1
+_WORTH_A_KIND = 0.05  # a smaller chance of being false is shared evenly, which saves most of the work
 _TOP_CONTRIBUTIONS = 3
 
 
 class ChannelModel:
     def __init__(self, folder: Path = SHIPPED_MODEL) -> None:
-        self.card, booster_json = read_model_folder(folder)
-        try:
-            self._trees = compile_trees(booster_json)
-        except InputError as error:
-            raise InputError(f"{folder}: {error}") from None
+        self.card = read_card(folder)
         if unknown := set(self.card.features) - {*OBSERVABLE_NAMES, *PIR_NAMES, *FIELD_NAMES}:
             raise InputError(
                 f"{folder}: the model needs {', '.join(sorted(unknown))}, which gnsswatch does not compute."
             )
-        shape = (self._trees.feature_count, len(self._trees.base_margins))
-        if shape != (len(self.card.features), len(CLASS_NAMES)) or self.card.classes != CLASS_NAMES:
-            raise InputError(
-                f"{folder}: the booster has to take the card's features, and give {', '.join(CLASS_NAMES)}."
-            )
+        if self.card.classes != CLASS_NAMES:
+            raise InputError(f"{folder}: the model has to give {', '.join(CLASS_NAMES)}.")
+        self._trees = self._compiled(folder / BOOSTER, len(CLASS_NAMES), 2)
+        self._kinds = self._compiled(folder / KINDS, _KIND_COUNT) if self._trees.class_count == 2 else None
         takes_field_alone = set(self.card.features) <= set(FIELD_NAMES)
         self._field_columns = (
             np.array([*map(FIELD_NAMES.index, self.card.features)]) if takes_field_alone else None
         )
 
+    def _compiled(self, path: Path, *class_counts: int) -> CompiledTrees:
+        booster_json = read_limited(path)
+        try:
+            trees = compile_trees(booster_json)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if trees.feature_count != len(self.card.features) or trees.class_count not in class_counts:
+            counts = " or ".join(map(str, class_counts))
+            raise InputError(f"{path} has to take the card's features, and give {counts} classes.")
+        return trees
+
     def classify(self, rows: Records, pir: Records, field: Records) -> Floats32:
         """Shaped (epoch, channel, class), and NaN for a channel that cannot be judged."""
         can_judge = ~np.isnan(field["cn0_dbhz"])
         probabilities = np.full((*rows.shape, len(CLASS_NAMES)), np.nan, np.float32)
-        probabilities[can_judge] = self._trees.probabilities(self._inputs(rows, pir, field)[can_judge])
+        probabilities[can_judge] = self._probabilities(self._inputs(rows, pir, field)[can_judge])
         return probabilities
 
-    def contributions(
-        self, rows: Records, pir: Records, field: Records, blamed: SignalClass
-    ) -> dict[str, float]:
-        """The features that did most to put these channels in this class, with their mean log odds."""
-        moves = self._trees.contributions(self._inputs(rows, pir, field))
-        log_odds = (moves[:, blamed] - moves[:, SignalClass.AUTHENTIC]).mean(axis=0)
+    def contributions(self, rows: Records, pir: Records, field: Records) -> dict[str, float]:
+        """The features that did most to make these channels seem false, with their mean log odds."""
+        moves = self._trees.contributions(self._inputs(rows, pir, field)).mean(axis=0)
+        log_odds = moves[0] if len(moves) == 1 else moves[1 + moves[1:].sum(axis=1).argmax()] - moves[0]
         leading = np.argsort(-log_odds, kind="stable")[:_TOP_CONTRIBUTIONS]
         return {self.card.features[n]: round(float(log_odds[n]), 2) for n in leading if log_odds[n] > 0}
+
+    def _probabilities(self, inputs: Floats32) -> Floats32:
+        given = self._trees.probabilities(inputs)
+        if self._kinds is None:
+            return given
+        false = given[:, 1:] / np.full(_KIND_COUNT, _KIND_COUNT, np.float32)
+        if (doubted := np.flatnonzero(given[:, 1] > _WORTH_A_KIND)).size:
+            false[doubted] = given[doubted, 1:] * self._kinds.probabilities(inputs[doubted])
+        return np.concatenate([given[:, :1], false], axis=1)
 
     def _inputs(self, rows: Records, pir: Records, field: Records) -> Floats32:
         if self._field_columns is None:

@@ -69,6 +69,10 @@ class CompiledTrees:
     """Which margin each tree adds to."""
     base_margins: Floats32
 
+    @property
+    def class_count(self) -> int:
+        return max(len(self.base_margins), 2)
+
     def margins(self, features: NDArray[np.floating]) -> Floats32:
         """(row, feature) to (row, class), as XGBoost's `output_margin`. NaN is a missing value."""
         rows = self._checked(features)

@@ -24,7 +24,6 @@ _USUAL_EPOCHS = 1000
 _READY_EPOCHS = 50
 _RESTLESS_SIGMAS, _RESTFUL_SIGMAS = 4.5, 2.0
 _RIPPLE_SIGMA_DB = 1.2
-_WALK_M2_AT_UNIT_SNR, _WALK_FLOOR_M = 400.0, 1.5
 
 
 @step
@@ -101,8 +100,6 @@ def write_overpowering(state: Record, out: Record) -> None:
     sigmas = max(
         (out.flutter_db - state.usual_flutter_db) / _RIPPLE_SIGMA_DB, out.slow_distortion_sigmas / 1.5
     )
-    if not math.isnan(out.code_carrier_walk_m):
-        sigmas = max(
-            sigmas, out.code_carrier_walk_m / math.sqrt(_WALK_M2_AT_UNIT_SNR / state.snr + _WALK_FLOOR_M**2)
-        )
+    if out.lone_walk_sigmas > sigmas:
+        sigmas = out.lone_walk_sigmas
     out.pair_sigmas, out.overpowered = sigmas, min(sigmas, max(out.level_change_db, 0.0) + 1.0)

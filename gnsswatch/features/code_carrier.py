@@ -28,15 +28,21 @@ _KINK_AGES = (4, 9, 16, 28)  # in points
 _RATE_POINTS = 10
 _POINTS_PER_INDEPENDENT = 2.5
 _NOISE_M2_AT_UNIT_SNR, _NOISE_FLOOR_M = 600.0, 0.5
+_WALK_M2_AT_UNIT_SNR, _WALK_FLOOR_M = 400.0, 1.5
+_WALK_M_PER_SIGMA = 2.5
 
 TUNER_STATE = np.dtype(
-    [("epochs", "i8"), ("wary_epochs", "i8"), ("rate_mps", "f8"), ("held_kink_sigmas", "f8")]
+    [
+        *[(name, "i8") for name in ("epochs", "wary_epochs")],
+        *[(name, "f8") for name in ("rate_mps", "shared_rate_mps", "held_kink_sigmas")],
+    ]
 )
 CODE_FIELDS = [
     ("parted_m", "f8"),
     ("rate_epochs", "i8"),
     ("rate_mps", "f8"),
     ("walk_m", "f8"),
+    ("lone_walk_m", "f8"),
     ("points", "i8"),
     ("code_points_m", "f8", (_POINTS,)),
     ("parted_points_m", "f8", (_POINTS,)),
@@ -65,12 +71,16 @@ def follow_code(state: Record, tuner: Record, row: Record, is_sound: bool, weigh
     if row.lock_epochs < _SETTLED_EPOCHS or not is_sound or row.CN0 < _LEAST_CN0_DBHZ:
         state.points, state.rate_epochs, state.kink_sigmas = 0, 0, math.nan
         state.walk_m -= state.walk_m / _RATE_EPOCHS
+        state.lone_walk_m -= state.lone_walk_m / _RATE_EPOCHS
         return
     if state.points:
         state.rate_epochs += 1
         state.rate_mps += (step_m / EPOCH_S - state.rate_mps) / min(state.rate_epochs, _RATE_EPOCHS)
         if tuner.epochs >= _TUNER_READY_EPOCHS:
             state.walk_m += step_m - tuner.rate_mps * EPOCH_S - state.walk_m / _WALK_EPOCHS
+        if state.rate_epochs >= _RATE_EPOCHS and math.isfinite(tuner.shared_rate_mps):
+            lone_m = (state.rate_mps - tuner.shared_rate_mps) * EPOCH_S
+            state.lone_walk_m += lone_m - state.lone_walk_m / _WALK_EPOCHS
     if row.lock_epochs % _EPOCHS_PER_POINT == 0:
         _add_point(state, row, weights)
 
@@ -100,7 +110,7 @@ def learn_tuner(tuner: Record, states: Records, rows: Records, sky: Record, room
     for row in rows:
         if row.PRN and states[row.PRN - 1].rate_epochs >= _RATE_EPOCHS:
             count = insert(room, count, states[row.PRN - 1].rate_mps)
-    rate_mps = median(room, count)
+    rate_mps = tuner.shared_rate_mps = median(room, count)
     if not math.isnan(rate_mps) and may_learn(tuner, not sky.sky_code_carrier_walk_m > CALM_SKY_WALK_M):
         tuner.epochs += 1
         tuner.rate_mps += (rate_mps - tuner.rate_mps) / min(tuner.epochs, CALM_LEARNING_EPOCHS)
@@ -113,6 +123,8 @@ def hold_kink(tuner: Record, sky: Record) -> None:
     if sky.sky_code_kink_sigmas > tuner.held_kink_sigmas:
         tuner.held_kink_sigmas = min(sky.sky_code_kink_sigmas, _MOST_HELD_SIGMAS)
     sky.sky_held_kink_sigmas = tuner.held_kink_sigmas
+    if not math.isnan(sky.sky_code_carrier_walk_m):
+        sky.sky_push_sigmas = min(tuner.held_kink_sigmas, sky.sky_code_carrier_walk_m / _WALK_M_PER_SIGMA)
 
 
 @step
@@ -121,6 +133,9 @@ def write_code_carrier(state: Record, tuner: Record, out: Record) -> None:
     if tuner.epochs >= _TUNER_READY_EPOCHS and state.rate_epochs >= _RATE_EPOCHS:
         out.range_rate_error_mps = abs(state.rate_mps - tuner.rate_mps)
         out.code_carrier_walk_m = abs(state.walk_m)
+    if state.rate_epochs >= _RATE_EPOCHS:
+        sigma_m = math.sqrt(_WALK_M2_AT_UNIT_SNR / state.snr + _WALK_FLOOR_M**2)
+        out.lone_walk_sigmas = abs(state.lone_walk_m) / sigma_m
     out.code_kink_sigmas = state.kink_sigmas
     if state.points > _RATE_POINTS:
         parted_m = state.parted_points_m[0] - state.parted_points_m[_RATE_POINTS]

@@ -36,7 +36,7 @@ from gnsswatch.features.interference import (
     update_band,
     write_band_features,
 )
-from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, follow_jolts, write_jolt
+from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, codes_are_settling, follow_jolts, write_jolt
 from gnsswatch.features.names import CHANNEL_NAMES, FIELD, FIELD_NAMES
 from gnsswatch.features.peak_shape import SHAPE_FIELDS, has_peak, write_peak_shape
 from gnsswatch.features.sky import (
@@ -86,17 +86,17 @@ def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
     state.epochs = 0
     if t_s - state.seen_at_s > BASELINE_LIFE_S:
         state.base_epochs = state.change_epochs = state.wary_epochs = 0
-        state.walk_m = 0.0
+        state.walk_m = state.lone_walk_m = 0.0
         state.newcomer_until_s = t_s + _NEWCOMER_S if band_epochs > _OPENING_EPOCHS else -math.inf
 
 
 @step
 def _update_channel(
-    state: Record, tuner: Record, row: Record, disturbed: bool, weights: Floats, out: Record
+    state: Record, tuner: Record, jolt: Record, row: Record, disturbed: bool, weights: Floats, out: Record
 ) -> None:
     state.quick_level_db += (level_db(row.PC**2 / row.noise_floor) - state.quick_level_db) / QUICK_EPOCHS
     is_sound = row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH and has_peak(state, row)
-    follow_code(state, tuner, row, is_sound, weights)
+    follow_code(state, tuner, row, is_sound and not codes_are_settling(jolt, row.t_s), weights)
     if disturbed or not is_sound:
         return
     state.seen_at_s = row.t_s
@@ -154,6 +154,7 @@ def _update(
                 _update_channel(
                     states[row.PRN - 1],
                     tuners[0],
+                    jolts[0],
                     row,
                     band[epoch].disturbed,
                     weights,

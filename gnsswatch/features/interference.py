@@ -109,7 +109,7 @@ def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: R
 
 @step
 def write_band_features(state: Record, loss_db: float, sky: Record) -> None:
-    """The floor's change is since the satellites last were calm, so a change of gain alone is soon forgotten."""
+    """The floor's change is since the satellites last were calm, so a change of gain is soon forgotten."""
     state.recent_loss_db *= 1 - 1 / _RECENT_EPOCHS
     if loss_db > state.recent_loss_db:
         state.recent_loss_db = loss_db

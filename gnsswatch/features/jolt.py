@@ -25,6 +25,7 @@ _JOLT = 2.6  # times the usual phase error, on half of the satellites
 _SAME_JOLT_S = 1.0
 _SETTLED_S, _MEASURED_S = 0.15, 1.5
 _REMEMBERED_S = 60.0
+_CODE_SETTLING_S = 4.0
 
 
 @step
@@ -65,6 +66,12 @@ def _measure_step(jolt: Record, states: Records, rows: Records, room: Floats) ->
             insert(sigmas, count, step_sigmas(state, step_db))
             count = insert(room, count, step_db)
     jolt.level_db, jolt.level_sigmas = median(room, count), median(sigmas, count)
+
+
+@step
+def codes_are_settling(jolt: Record, t_s: float) -> bool:
+    """A loss of whole data bits moves each code by its own few metres, and nothing else shows it."""
+    return bool(t_s - jolt.at_s < _CODE_SETTLING_S)
 
 
 @step

@@ -12,6 +12,8 @@ SHAPE_FIELDS = [("slow_shape", "f8", SHAPE), ("difference_snr", "f8", (PROMPT,))
 _SLOW_EPOCHS = 100
 _QUICK_EPOCHS = 20
 _FLATNESS_EPOCHS, _FLAT = 5, 0.4
+# A code loop lags a drifting tuner. Against the nearest pair of taps, each pair then leans by this much.
+_LAG_SLOPES = (1.0, 1.0, 0.5, 0.0)
 
 
 @step
@@ -30,7 +32,10 @@ def write_peak_shape(state: Record, row: Record, out: Record) -> None:
     for kind in range(SHAPE[0]):
         for pair in range(SHAPE[1]):
             shape[kind, pair] += (quick[kind, pair] / state.snr - shape[kind, pair]) * weight
-            largest = max(largest, abs(shape[kind, pair] - state.base_shape[kind, pair]))
+            change = shape[kind, pair] - state.base_shape[kind, pair]
+            if kind == ASYMMETRY:
+                change -= _LAG_SLOPES[pair] * (shape[kind, 0] - state.base_shape[kind, 0])
+            largest = max(largest, abs(change))
     if has_baseline(state):
         out.slow_distortion = largest
         out.slow_distortion_sigmas = largest / shape_sigma(state, 2 * _SLOW_EPOCHS)
@@ -46,5 +51,7 @@ def write_peak_shape(state: Record, row: Record, out: Record) -> None:
         stray = max(stray, (state.difference_snr[pair] - explained) / 2)
     if state.epochs >= _QUICK_EPOCHS:
         out.stray_db = 10 * math.log10(stray + 0.1)
-        out.skew = (shape[ASYMMETRY, 1] + shape[ASYMMETRY, 2] + shape[ASYMMETRY, 3]) / 3
+        out.skew = 0.0
+        for pair in range(1, PROMPT):
+            out.skew += (shape[ASYMMETRY, pair] - _LAG_SLOPES[pair] * shape[ASYMMETRY, 0]) / (PROMPT - 1)
         out.twist = (shape[QUADRATURE, 0] + shape[QUADRATURE, 1] + shape[QUADRATURE, 2]) / 3

@@ -36,7 +36,7 @@ _STATE = np.dtype(
 class PirResiduals:
     """Each satellite has its own window, which starts afresh where `lock_epochs` is 0."""
 
-    def __init__(self, window_epochs: int) -> None:
+    def __init__(self, window_epochs: int = 10) -> None:
         if not 1 <= window_epochs <= 100_000:
             raise InputError(f"The residuals' window has to be 1 to 100,000 epochs, not {window_epochs}.")
         self._states = np.zeros(PRN_COUNT, _STATE)

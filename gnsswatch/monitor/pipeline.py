@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
+
 from gnsswatch.capture.site import DateLike, PositionLike, Site
+from gnsswatch.core.arrays import Records
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
@@ -73,6 +76,7 @@ class _Judge:
         states, alarms = self._alarms.update(
             band["t_s"], rows, field, probabilities, interference, checked.findings
         )
+        alarms = [self._explained(alarm, checked.findings, rows, pir, field) for alarm in alarms]
         events = (*alarms, *_further_evidence(checked.news, alarms), *epochs.events, *checked.events)
         return Block(
             channels=rows,
@@ -86,6 +90,15 @@ class _Judge:
             events=tuple(self._dated(event, epochs) for event in events),
             findings=checked.findings,
         )
+
+    def _explained(
+        self, event: Event, findings: Sequence[Finding], rows: Records, pir: Records, field: Records
+    ) -> Event:
+        if event.kind is not EventKind.SPOOFING or any(found.t_s == event.t_s for found in findings):
+            return event
+        doubted = (rows["t_s"] == event.t_s) & np.isin(rows["PRN"], event.prns)
+        leading = self._model.contributions(rows[doubted], pir[doubted], field[doubted])
+        return dataclasses.replace(event, contributions=leading)
 
     def _dated(self, event: Event, epochs: Epochs) -> Event:
         began = self._first_sample_utc

@@ -106,13 +106,15 @@ def _add_events(page: Page, events: list[Event]) -> None:
             event.signal_class.label if event.signal_class else "",
             ", ".join(map(str, event.prns)),
             event.evidence,
+            ", ".join(f"{name} {log_odds:+.1f}" for name, log_odds in event.contributions.items()),
         )
         for event in events[:_MAX_EVENT_ROWS]
     ]
     caption = (
         f"The first {len(rows)} of {len(events)}. {EVENTS} has them all." if len(rows) < len(events) else ""
     )
-    page.table("Events", caption, ("Time (s)", "GPS TOW (s)", "Kind", "Class", "PRNs", "Evidence"), rows)
+    headings = ("Time (s)", "GPS TOW (s)", "Kind", "Class", "PRNs", "Evidence", "Leading features (log odds)")
+    page.table("Events", caption, headings, rows)
 
 
 def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None:

@@ -1,15 +1,18 @@
-"""A model on disk: a card that names its features, and XGBoost's own JSON. Both are only data."""
+"""A model on disk: a card that names its features, and XGBoost's own JSON. All are only data."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from gnsswatch.store.files import pretty_json, read_limited, read_versioned, write_whole
+from gnsswatch.store.files import pretty_json, read_versioned, write_whole
 
 FORMAT_VERSION = 1
 
-_CARD, _BOOSTER = "model.json", "booster.json"
+BOOSTER, KINDS = "booster.json", "kinds.json"
+
+_CARD = "model.json"
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,11 +26,12 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     """How it was made and how it scored, for people to read."""
 
 
-def read_model_folder(folder: Path) -> tuple[ModelCard, bytes]:
-    return read_versioned(folder / _CARD, ModelCard, FORMAT_VERSION), read_limited(folder / _BOOSTER)
+def read_card(folder: Path) -> ModelCard:
+    return read_versioned(folder / _CARD, ModelCard, FORMAT_VERSION)
 
 
-def write_model_folder(folder: Path, card: ModelCard, booster_json: bytes) -> None:
+def write_model_folder(folder: Path, card: ModelCard, files: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / _BOOSTER, booster_json)
+    for name, content in files.items():
+        write_whole(folder / name, content)
     write_whole(folder / _CARD, pretty_json(card))

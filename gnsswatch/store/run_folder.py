@@ -48,6 +48,7 @@ class _EventLine(msgspec.Struct, kw_only=True):
     signal_class: Literal["simplistic", "intermediate", "sophisticated"] | None = msgspec.field(name="class")
     prns: tuple[int, ...]
     evidence: str
+    contributions: dict[str, float] = {}
 
     def event(self) -> Event:
         fields: dict[str, Any] = msgspec.structs.asdict(self)

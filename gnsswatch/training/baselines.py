@@ -29,8 +29,9 @@ from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.truth import attack_labels, truth_of
 from gnsswatch.core.arrays import Floats, Floats32, Integers
 from gnsswatch.core.errors import InputError
+from gnsswatch.core.records import Epochs
 from gnsswatch.detector.trees import compile_trees
-from gnsswatch.monitor.block import Block
+from gnsswatch.features.pir import PirResiduals
 
 _FALSE_ALARMS_PER_HOUR = 0.1
 # The highest quiet score is one run's luck, so settings are also judged at a few more false alarms.
@@ -83,10 +84,10 @@ class _Fit:
     caught: int
 
 
-def material(scenario: Scenario, blocks: Iterable[Block]) -> Material:
-    gatherer, truth = InputGatherer(), truth_of(scenario)
-    for block in blocks:
-        gatherer.add(block)
+def material(scenario: Scenario, run: Iterable[Epochs]) -> Material:
+    gatherer, residuals, truth = InputGatherer(), PirResiduals(), truth_of(scenario)
+    for epochs in run:
+        gatherer.add(epochs.channels, residuals.update(epochs.channels), epochs.band)
     inputs = gatherer.inputs()
     onset_s, jamming_s, end_s = map(or_never, (onset_s_of(truth), truth.jamming_s, truth.end_s))
     t_s = inputs.t_s[inputs.steps]

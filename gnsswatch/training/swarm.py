@@ -210,8 +210,15 @@ class _CrossValidation:
                 verbose_eval=False,
             )
             rounds.append(booster.best_iteration + 1)
-            is_wrong = booster.predict(held, iteration_range=(0, rounds[-1])).argmax(1) != held.get_label()
+            chances = booster.predict(held, iteration_range=(0, rounds[-1]))
+            is_wrong = (chances.argmax(1) if chances.ndim == 2 else chances > 0.5) != held.get_label()
             yield float(np.average(is_wrong, weights=held.get_weight())) / len(self._folds)
+
+
+def objective(class_count: int) -> dict[str, Any]:
+    if class_count <= 2:
+        return {"objective": "binary:logistic"}
+    return {"objective": "multi:softprob", "num_class": class_count}
 
 
 def tune_xgboost(
@@ -241,8 +248,8 @@ def tune_xgboost(
     if _ROUNDS not in bounds:
         raise InputError(f"The ranges have to include {_ROUNDS}.")
     fold_of_row = grouped_folds(labels, groups, folds, seed)
-    given = {"objective": "multi:softprob", "num_class": max(int(labels.max()) + 1, 2), "seed": seed}
-    validation = _CrossValidation(features, labels, weights, fold_of_row, given | dict(fixed or {}))
+    given = objective(int(labels.max()) + 1) | {"seed": seed} | dict(fixed or {})
+    validation = _CrossValidation(features, labels, weights, fold_of_row, given)
     search = minimise(
         validation.errors,
         bounds,

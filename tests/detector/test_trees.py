@@ -11,7 +11,7 @@ from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL, ChannelModel
 from gnsswatch.detector.trees import compile_trees
 from gnsswatch.features.pir import PIR_NAMES
-from gnsswatch.store.model_folder import ModelCard, write_model_folder
+from gnsswatch.store.model_folder import BOOSTER, ModelCard, write_model_folder
 
 
 def holed(rng, rows, columns):
@@ -69,7 +69,7 @@ def test_a_model_on_the_paper_features_runs_in_the_pipeline(tmp_path):
     names = (*PIR_NAMES, *OBSERVABLE_NAMES)
     booster = fitted({"objective": "multi:softprob", "num_class": 4}, columns=len(names))
     card = ModelCard(name="paper", version="1", features=names, classes=CLASS_NAMES, pir_window_epochs=5)
-    write_model_folder(tmp_path, card, bytes(booster.save_raw("json")))
+    write_model_folder(tmp_path, card, {BOOSTER: bytes(booster.save_raw("json"))})
     rows = Watched(scenario(1), model=tmp_path).rows.dropna(subset="p_authentic")
     assert_allclose(rows.p_simplistic, booster.inplace_predict(rows[list(names)].to_numpy())[:, 1], atol=1e-5)
     assert rows[rows.res_CN0_slope.notna()].lock_epochs.min() == 5

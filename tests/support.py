@@ -13,7 +13,7 @@ import pytest
 
 from gnsswatch import Scenario, Simulator, watch
 from gnsswatch.bench.sky import SkyModel
-from gnsswatch.capture.rinex import _RECORD_LINES
+from gnsswatch.capture.rinex import RECORD_LINES
 from gnsswatch.core.geodesy import Position
 from gnsswatch.core.gpstime import gps_calendar
 from gnsswatch.core.samples import SampleFormat
@@ -99,7 +99,7 @@ def write_rinex(path, ephemerides):
     ]
     for one in ephemerides:
         toc = gps_calendar(one["week"] * 604_800 + one["toc_s"])
-        for number, names in enumerate(_RECORD_LINES):
+        for number, names in enumerate(RECORD_LINES):
             opening = "    " if number else f"G{one['prn']:02.0f} {toc:%Y %m %d %H %M %S}"
             values = [one[name] if name else 0.0 for name in names[not number :]] or [0.0]
             lines.append(opening + "".join(f"{value:19.12E}" for value in values))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gnsswatch.bench.broadcast import LEAP_SECONDS, Broadcast
 from gnsswatch.bench.constellation import ISSUE_S
-from gnsswatch.capture.rinex import _ACCURACY_BOUNDS_M, _RECORD_LINES
+from gnsswatch.capture.rinex import ACCURACY_BOUNDS_M, RECORD_LINES
 from gnsswatch.core.arrays import Record
 from gnsswatch.core.constants import WEEK_S
 from gnsswatch.core.gpstime import gps_calendar, wrap_week_s
@@ -47,8 +47,8 @@ def _record(ephemeris: Record, toc_gps_s: float) -> list[str]:
     age_s = wrap_week_s(toc_gps_s - values["toc_s"])
     values["af0_s"] += (values["af1_s_s"] + values["af2_s_s2"] * age_s) * age_s
     values["af1_s_s"] += 2 * values["af2_s_s2"] * age_s
-    values["accuracy_index"] = (*_ACCURACY_BOUNDS_M, 8192)[int(values["accuracy_index"])]
-    rows = [[values[name] if name else 0.0 for name in names] for names in _RECORD_LINES]
+    values["accuracy_index"] = (*ACCURACY_BOUNDS_M, 8192)[int(values["accuracy_index"])]
+    rows = [[values[name] if name else 0.0 for name in names] for names in RECORD_LINES]
     rows[5][2] = (toc_gps_s + wrap_week_s(values["toe_s"] - toc_gps_s)) // WEEK_S
     rows[7] = [(toc_gps_s - ISSUE_S / 2) % WEEK_S, _FIT_INTERVAL_H, 0, 0]
     at = gps_calendar(toc_gps_s)

@@ -25,7 +25,7 @@ MAX_LINES = 2_000_000
 
 _NUMBER_WIDTH = 19
 # The numbers of a GPS record, line by line. The first of all is the epoch.
-_RECORD_LINES = (
+RECORD_LINES = (
     (None, "af0_s", "af1_s_s", "af2_s_s2"),
     ("iode", "crs_m", "delta_n_rad_s", "m0_rad"),
     ("cuc_rad", "eccentricity", "cus_rad", "sqrt_a"),
@@ -36,7 +36,7 @@ _RECORD_LINES = (
     (),
 )
 # IS-GPS-200, 20.3.3.3.1.3: the largest error that each accuracy index stands for.
-_ACCURACY_BOUNDS_M = (2.4, 3.4, 4.85, 6.85, 9.65, 13.65, 24, 48, 96, 192, 384, 768, 1536, 3072, 6144)
+ACCURACY_BOUNDS_M = (2.4, 3.4, 4.85, 6.85, 9.65, 13.65, 24, 48, 96, 192, 384, 768, 1536, 3072, 6144)
 
 _Lines = Iterator[tuple[int, str]]
 
@@ -133,7 +133,7 @@ def _read_records(lines: _Lines, version: int) -> Iterator[Records]:
     for number, line in lines:
         if version == 3 and not line.startswith("G"):
             continue
-        rest = [text for _, text in itertools.islice(lines, len(_RECORD_LINES) - 1)]
+        rest = [text for _, text in itertools.islice(lines, len(RECORD_LINES) - 1)]
         try:
             ephemeris = _read_record([line, *rest], indent=version + 1)
         except ValueError:
@@ -144,7 +144,7 @@ def _read_records(lines: _Lines, version: int) -> Iterator[Records]:
 
 def _read_record(lines: list[str], indent: int) -> Records:
     ephemeris = np.zeros((), EPHEMERIS)
-    for line, names in zip(lines, _RECORD_LINES, strict=True):
+    for line, names in zip(lines, RECORD_LINES, strict=True):
         for name, start in zip(names, itertools.count(indent, _NUMBER_WIDTH), strict=False):
             if name:
                 ephemeris[name] = _number(line[start : start + _NUMBER_WIDTH])
@@ -158,5 +158,5 @@ def _read_record(lines: list[str], indent: int) -> Records:
     ephemeris["toc_s"] = toc_s % WEEK_S
     # Writers disagree on whether the week field rolls over, but the epoch is a full date.
     ephemeris["week"] = (toc_s + wrap_week_s(float(ephemeris["toe_s"]) - toc_s)) // WEEK_S
-    ephemeris["accuracy_index"] = np.searchsorted(_ACCURACY_BOUNDS_M, ephemeris["accuracy_index"])
+    ephemeris["accuracy_index"] = np.searchsorted(ACCURACY_BOUNDS_M, ephemeris["accuracy_index"])
     return ephemeris

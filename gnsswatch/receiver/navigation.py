@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from gnsswatch.capture.rinex import NavigationFile
 
 _RESELECT_S = 60.0
+# Ranges that disagree by this much are of two skies or two times, and their fix is nowhere.
+_CONTRADICTED_SCATTER_M = 1000.0
 
 
 class _TrustedOrbits:
@@ -124,7 +126,8 @@ class Navigator:
             self._channels["elevation_deg"][slots] = np.degrees(fix.elevation_rad)
             self._channels["range_residual_m"][slots] = fix.residuals_m
             self.time.clock_bias_s = fix.clock_bias_m / LIGHT_SPEED_MPS
-            _record_fix(fix, band_row)
+            if not _CONTRADICTED_SCATTER_M < fix.scatter_m < math.inf:
+                _record_fix(fix, band_row)
         return replace(report, ranges=ranges, fix=fix)
 
     def _read_headers(self, slot: int, t_s: float) -> None:

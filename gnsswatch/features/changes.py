@@ -12,7 +12,7 @@ from gnsswatch.features.channel_residuals import level_db
 CHANGE_FIELDS = [
     ("change_epochs", "i8"),
     *[(name, "f8") for name in ("fast_snr", "recent_level_db", "slow_amplitude", "slow_snr")],
-    *[(name, "f8") for name in ("last_amplitude", "flutter", "usual_flutter_db")],
+    *[(name, "f8") for name in ("last_amplitude", "flutter", "usual_flutter_db", "held_pair_sigmas")],
     *[(name, "f8") for name in ("usual_step_db2", "usual_change_db2", "usual_ripple_db", "restless_since_s")],
 ]
 
@@ -24,6 +24,7 @@ _USUAL_EPOCHS = 1000
 _READY_EPOCHS = 50
 _RESTLESS_SIGMAS, _RESTFUL_SIGMAS = 4.5, 2.0
 _RIPPLE_SIGMA_DB = 1.2
+_HELD_EPOCHS, _MOST_HELD_SIGMAS, _CHANCE_SIGMAS = 1000, 12.0, 2.0
 
 
 @step
@@ -68,7 +69,7 @@ def write_changes(state: Record, row: Record, out: Record) -> None:
     step_db = level_db(state.fast_snr) - state.recent_level_db
     state.recent_level_db += step_db / min(epochs, _RECENT_EPOCHS)
     if epochs <= _READY_EPOCHS:
-        state.usual_step_db2 = state.usual_change_db2 = 0.0
+        state.usual_step_db2 = state.usual_change_db2 = state.held_pair_sigmas = 0.0
         state.usual_flutter_db = out.flutter_db
         state.usual_ripple_db, state.restless_since_s = out.ripple_db, math.nan
         return
@@ -102,4 +103,10 @@ def write_overpowering(state: Record, out: Record) -> None:
     )
     if out.lone_walk_sigmas > sigmas:
         sigmas = out.lone_walk_sigmas
-    out.pair_sigmas, out.overpowered = sigmas, min(sigmas, max(out.level_change_db, 0.0) + 1.0)
+    out.slow_level_change_db = level_db(state.slow_snr) - state.base_level_db
+    # The two signals part within seconds, and the raised level stays.
+    state.held_pair_sigmas = max(
+        state.held_pair_sigmas * (1 - 1 / _HELD_EPOCHS), min(sigmas, _MOST_HELD_SIGMAS)
+    )
+    out.pair_sigmas, out.held_pair_sigmas = sigmas, state.held_pair_sigmas
+    out.overpowered = min(state.held_pair_sigmas - _CHANCE_SIGMAS, max(out.slow_level_change_db, 0.0))

@@ -26,6 +26,8 @@ CALM_SKY_WALK_M = 8.0
 _CALM_LEVEL_DB = 1.0
 _CALM_SHAPE_SIGMAS = 5.0
 _SHAPE_FLOOR = 0.004  # what cross-correlation and the sample grid do to a clean peak
+# The code loop levels the nearest pair of taps, unless it lags a drifting tuner. That blurs the shape.
+_LAG_EPOCHS, _SHAPE_PER_LAG = 400, 0.35
 
 # For each pair of taps: their difference and their sum in phase with prompt, and their difference across it.
 ASYMMETRY, WIDTH, QUADRATURE = range(3)
@@ -38,6 +40,7 @@ BASELINE_FIELDS = [
     ("ripple", "f8"),
     ("quadrature_snr", "f8"),
     ("shape_snr", "f8", SHAPE),
+    ("lag", "f8"),
     ("quick_level_db", "f8"),
     ("seen_at_s", "f8"),
     ("base_epochs", "i8"),
@@ -81,6 +84,7 @@ def smooth(state: Record, row: Record) -> None:
         shape[ASYMMETRY, pair] += ((late - early).real - shape[ASYMMETRY, pair]) * weight
         shape[WIDTH, pair] += ((late + early).real - shape[WIDTH, pair]) * weight
         shape[QUADRATURE, pair] += ((late - early).imag - shape[QUADRATURE, pair]) * weight
+    state.lag += (shape[ASYMMETRY, 0] / state.snr - state.lag) / min(state.epochs, _LAG_EPOCHS)
 
 
 @step
@@ -92,7 +96,8 @@ def has_baseline(state: Record) -> bool:
 def shape_sigma(state: Record, epochs: int) -> float:
     """The noise of a pair of taps over prompt, when this many epochs are set against the baseline."""
     base_snr = 10 ** (state.base_level_db / 10) * min(state.base_epochs, CALM_LEARNING_EPOCHS)
-    return math.sqrt(1 / (state.snr * min(state.epochs, epochs)) + 1 / base_snr + _SHAPE_FLOOR**2)
+    floor = _SHAPE_FLOOR**2 + (_SHAPE_PER_LAG * state.lag) ** 2
+    return math.sqrt(1 / (state.snr * min(state.epochs, epochs)) + 1 / base_snr + floor)
 
 
 @step

@@ -30,6 +30,7 @@ _POINTS_PER_INDEPENDENT = 2.5
 _NOISE_M2_AT_UNIT_SNR, _NOISE_FLOOR_M = 600.0, 0.5
 _WALK_M2_AT_UNIT_SNR, _WALK_FLOOR_M = 400.0, 1.5
 _WALK_M_PER_SIGMA = 2.5
+_CHANCE_KINK_SIGMAS = 1.5
 
 TUNER_STATE = np.dtype(
     [
@@ -124,7 +125,8 @@ def hold_kink(tuner: Record, sky: Record) -> None:
         tuner.held_kink_sigmas = min(sky.sky_code_kink_sigmas, _MOST_HELD_SIGMAS)
     sky.sky_held_kink_sigmas = tuner.held_kink_sigmas
     if not math.isnan(sky.sky_code_carrier_walk_m):
-        sky.sky_push_sigmas = min(tuner.held_kink_sigmas, sky.sky_code_carrier_walk_m / _WALK_M_PER_SIGMA)
+        kink_sigmas = max(tuner.held_kink_sigmas - _CHANCE_KINK_SIGMAS, 0.0)
+        sky.sky_push_sigmas = min(kink_sigmas, sky.sky_code_carrier_walk_m / _WALK_M_PER_SIGMA)
 
 
 @step

@@ -11,7 +11,7 @@ from gnsswatch.core.arrays import Floats, Record, Records
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.jit import step
 from gnsswatch.features.changes import step_sigmas
-from gnsswatch.features.channel_residuals import level_db
+from gnsswatch.features.channel_residuals import has_baseline, level_db
 from gnsswatch.features.ordering import insert, median
 
 JOLT_FIELDS = [
@@ -25,6 +25,7 @@ _JOLT = 2.6  # times the usual phase error, on half of the satellites
 _SAME_JOLT_S = 1.0
 _SETTLED_S, _MEASURED_S = 0.15, 1.5
 _REMEMBERED_S = 60.0
+_BLOCKED_DB = 0.7  # the end of a blockage jolts the carriers too, and only restores the level
 _CODE_SETTLING_S = 4.0
 
 
@@ -49,6 +50,8 @@ def follow_jolts(jolt: Record, states: Records, rows: Records, t_s: float, room:
         jolt.at_s, jolt.size, jolt.level_db, jolt.level_sigmas = t_s, size, math.nan, math.nan
         for state in states:
             state.level_before_db = state.recent_level_db if state.change_epochs else math.nan
+            if has_baseline(state) and state.base_level_db > state.level_before_db + _BLOCKED_DB:
+                state.level_before_db = state.base_level_db
             state.epochs_after = 0
     if _SETTLED_S < t_s - jolt.at_s < _MEASURED_S:
         _measure_step(jolt, states, rows, room)

@@ -6,6 +6,7 @@ CHANNEL_NAMES = (
     "cn0_dbhz",
     "level_change_db",
     "level_change_sigmas",
+    "slow_level_change_db",
     "level_step_db",
     "level_step_sigmas",
     "ripple_db",
@@ -31,6 +32,7 @@ CHANNEL_NAMES = (
     "second_peak_chips",
     "unrest_sigmas",
     "pair_sigmas",
+    "held_pair_sigmas",
     "overpowered",
     "companions",
     "is_newcomer",
@@ -80,6 +82,8 @@ THIRDS = (
     "code_kink_sigmas",
     "unrest_sigmas",
     "pair_sigmas",
+    "held_pair_sigmas",
+    "slow_level_change_db",
     "overpowered",
 )
 """Each has its third largest as `sky_third_NAME`. That shows an attack on a few, which a median hides."""

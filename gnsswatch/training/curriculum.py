@@ -1,24 +1,72 @@
 """The scenarios that the shipped model and the baselines learn from."""
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, FAMILIES, JAMMING_FAMILIES, random_scenario
+from gnsswatch.bench.scenario import Scenario
 
-# What is hard to tell apart gets more seeds.
+_ROUNDS = 16
 _SEEDS_PER_ROUND = (
     dict.fromkeys(FAMILIES, 2)
     | dict.fromkeys(JAMMING_FAMILIES, 1)
     | dict.fromkeys(BENIGN_FAMILIES, 3)
     | {"multipath": 4, "blockage": 7, "vehicle": 6, "subset": 12, "ds7": 5, "ds1": 4, "from-start": 4}
 )
+# A high sample rate costs much and teaches little more, so most such runs are left out.
 _NARROW_HZ, _WIDE_HZ = 2.6e6, 5.5e6
+_FIRST_DRILL_SEED = 10_000
 
 
-def training_runs(rounds: int) -> Iterator[tuple[str, int]]:
-    """Families and seeds. A high sample rate costs much and teaches little more, so most are left out."""
-    for turn in range(rounds):
-        for family, count in _SEEDS_PER_ROUND.items():
-            for seed in range(turn * count, (turn + 1) * count):
-                rate_hz = random_scenario(family, seed).front_end.sample_rate_hz
-                if seed % (1 if rate_hz <= _NARROW_HZ else 3 if rate_hz <= _WIDE_HZ else 5) == 0:
-                    yield family, seed
+class Run(NamedTuple):
+    family: str
+    seed: int
+    most_s: float = math.inf
+
+    def scenario(self) -> Scenario:
+        drawn = random_scenario(self.family, self.seed)
+        return replace(drawn, duration_s=min(drawn.duration_s, self.most_s))
+
+
+class _Drill(NamedTuple):
+    """More runs of a kind that is both rare and hard to judge."""
+
+    family: str
+    count: int
+    is_hard: Callable[[Scenario], object]
+    most_s: float = math.inf
+
+
+_DRILLS = (
+    _Drill("subset", 200, lambda run: run.attack and len(run.attack.prns or ()) <= 5),
+    _Drill("ds1", 50, lambda run: run.attack and run.attack.advantage_db < 2),
+    _Drill("blockage", 130, lambda run: sum(fade.starts_on for fade in run.fades) > 2, most_s=42),
+    _Drill("oscillator", 50, lambda run: run.front_end.tuner_drift_hz_s, most_s=50),
+    _Drill("multipath", 60, lambda run: len(run.echoes) > 9),
+    _Drill("front-end-faults", 30, lambda run: any(gap.samples > 40_000 for gap in run.gaps)),
+    _Drill("sophisticated", 40, lambda run: run.sky.fading_db > 0.3),
+)
+
+
+def plain_runs() -> Iterator[Run]:
+    for family, count in _SEEDS_PER_ROUND.items():
+        for run in (Run(family, seed) for seed in range(_ROUNDS * count)):
+            rate_hz = run.scenario().front_end.sample_rate_hz
+            if run.seed % (1 if rate_hz <= _NARROW_HZ else 3 if rate_hz <= _WIDE_HZ else 5) == 0:
+                yield run
+
+
+def drill_runs() -> Iterator[Run]:
+    for drill in _DRILLS:
+        yield from itertools.islice(_hard_runs(drill), drill.count)
+
+
+def _hard_runs(drill: _Drill) -> Iterator[Run]:
+    for seed in itertools.count(_FIRST_DRILL_SEED):
+        drawn = (run := Run(drill.family, seed, drill.most_s)).scenario()
+        if drawn.front_end.sample_rate_hz <= _NARROW_HZ and drill.is_hard(drawn):
+            yield run

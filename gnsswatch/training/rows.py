@@ -16,6 +16,7 @@ from gnsswatch.features.field import FIELD, FieldResiduals
 # One row in so many is kept. Neighbouring epochs are nearly the same, and most authentic ones are dull.
 _THIN_ONSET, _THIN_FALSE, _THIN_STIRRED, _THIN_DULL = 15, 50, 40, 300
 _ONSET_S, _ONSET_WEIGHT = 3.0, 2.0
+_USUAL_SATELLITES, _FEWEST_SATELLITES = 8, 3
 _SETTLING_S = 1.5
 _LATE_START_S = 15.0
 _LATE_FALSE_WEIGHT = 0.5
@@ -83,7 +84,11 @@ def _sampled(
     )
     kept = ~np.isnan(field["cn0_dbhz"]) & (t_s >= from_s) & (rng.random(len(t_s)) * thinning < 1)
     kept &= ~_is_unteachable(scenario, t_s, prn, labels)
-    weights = thinning / _THIN_FALSE * np.where(is_onset & (labels > 0), _ONSET_WEIGHT, 1)
+    # An attack on three satellites matters as much as one on ten.
+    false_weight = _USUAL_SATELLITES / max(len(np.unique(prn[labels > 0])), _FEWEST_SATELLITES)
+    weights = (
+        thinning / _THIN_FALSE * np.where(labels, false_weight * np.where(is_onset, _ONSET_WEIGHT, 1), 1)
+    )
     return Rows(field[kept][:, None].view(np.float32), labels[kept], weights[kept].astype(np.float32))
 
 

@@ -7,18 +7,15 @@ from typing import NamedTuple
 
 from gnsswatch.bench.baselines import TUNED_BASELINES
 from gnsswatch.bench.parallel import run_jobs
-from gnsswatch.bench.random_scenarios import random_scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL
 from gnsswatch.features.field import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
 from gnsswatch.training import baselines, field_model
-from gnsswatch.training.curriculum import training_runs
+from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
 from gnsswatch.training.rows import Rows, joined, labelled_rows
 from gnsswatch.training.swarm import Trial
-
-ROUNDS = 30
 
 
 class Lesson(NamedTuple):
@@ -26,13 +23,13 @@ class Lesson(NamedTuple):
     material: baselines.Material
 
 
-def lesson(family_and_seed: tuple[str, int]) -> Lesson:
-    scenario = random_scenario(*family_and_seed)
-    run = list(receive(Simulator(scenario), threads=1))
-    return Lesson(labelled_rows(scenario, run), baselines.material(scenario, run))
+def lesson(run: Run) -> Lesson:
+    scenario = run.scenario()
+    epochs = list(receive(Simulator(scenario), threads=1))
+    return Lesson(labelled_rows(scenario, epochs), baselines.material(scenario, epochs))
 
 
-def lessons(runs: Iterable[tuple[str, int]]) -> list[Lesson]:
+def lessons(runs: Iterable[Run]) -> list[Lesson]:
     """On all cores, and in an order that does not depend on which finished first."""
     done = dict(run_jobs(lesson, runs))
     return [done[run] for run in sorted(done)]
@@ -57,7 +54,9 @@ def write_model(
         "rows": len(rows.labels),
         "swarm": {"particles": particles, "iterations": iterations, "error": round(tuning.fitness, 5)},
         "rounds": tuning.rounds,
-        "parameters": {name: value for name, value in tuning.parameters.items() if not isinstance(value, tuple)},
+        "parameters": {
+            name: value for name, value in tuning.parameters.items() if not isinstance(value, tuple)
+        },
     }
     version = hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
     card = ModelCard(
@@ -67,6 +66,6 @@ def write_model(
 
 
 if __name__ == "__main__":
-    learnt = lessons(training_runs(ROUNDS))
+    learnt = lessons([*plain_runs(), *drill_runs()])
     write_model(SHIPPED_MODEL, [one.rows for one in learnt], on_trial=print)
     baselines.tune([one.material for one in learnt], TUNED_BASELINES)

@@ -10,8 +10,9 @@ from gnsswatch import InputError
 from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL, ChannelModel
 from gnsswatch.detector.trees import compile_trees
+from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.features.pir import PIR_NAMES
-from gnsswatch.store.model_folder import BOOSTER, ModelCard, write_model_folder
+from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
 
 
 def holed(rng, rows, columns):
@@ -58,11 +59,41 @@ def test_equals_xgboost_with_missing_values(parameters):
     assert trees.margins(rows[:0]).shape == (0, theirs.shape[1])
 
 
+@pytest.mark.parametrize(
+    "parameters", [{"objective": "binary:logistic"}, {"objective": "multi:softprob", "num_class": 4}], ids=str
+)
+def test_contributions_equal_xgboosts(parameters):
+    booster, rows = fitted(parameters), holed(np.random.default_rng(1), 50, 7)
+    ours = compile_trees(bytes(booster.save_raw("json"))).contributions(rows)
+    theirs = booster.predict(xgboost.DMatrix(rows), pred_contribs=True, approx_contribs=True)
+    assert_allclose(ours, theirs.reshape(len(rows), -1, 8)[..., :-1], atol=1e-4)
+
+
 def test_the_shipped_model_in_the_pipeline_equals_xgboost():
-    rows = Watched(scenario(10, attack={"start_s": 6, "push_mps": 10})).rows.dropna(subset="p_authentic")
-    booster = xgboost.Booster(model_file=SHIPPED_MODEL / "booster.json")
-    theirs = booster.inplace_predict(rows[list(ChannelModel().card.features)].to_numpy())
-    assert_allclose(rows[[f"p_{name}" for name in CLASS_NAMES]], theirs, atol=1e-5)
+    watched = Watched(scenario(10, attack={"start_s": 6, "push_mps": 10}))
+    rows, names = watched.rows.dropna(subset="p_authentic"), list(ChannelModel().card.features)
+    falseness, kinds = (xgboost.Booster(model_file=SHIPPED_MODEL / name) for name in (BOOSTER, KINDS))
+    false = falseness.inplace_predict(rows[names].to_numpy())
+    ours = rows[[f"p_{name}" for name in CLASS_NAMES]].to_numpy()
+    assert_allclose(ours[:, 0], 1 - false, atol=1e-5)
+    assert_allclose(ours.sum(axis=1), 1, atol=1e-5)
+    theirs = false[:, None] * kinds.inplace_predict(rows[names].to_numpy())
+    assert_allclose(ours[false > 0.1, 1:], theirs[false > 0.1], atol=1e-5)
+
+    (alarm,) = watched.alarms
+    doubted = xgboost.DMatrix(rows[(rows.t_s == alarm.t_s) & rows.PRN.isin(alarm.prns)][names].to_numpy())
+    moves = falseness.predict(doubted, pred_contribs=True, approx_contribs=True).mean(axis=0)[:-1]
+    leading = {names[place]: moves[place] for place in np.argsort(-moves)[:3]}
+    assert alarm.contributions == pytest.approx(leading, abs=0.01)
+
+
+def test_every_feature_that_a_released_model_may_name_is_computed():
+    own = "cn0_dbhz phase_jitter_change_db asymmetry_sigmas width_sigmas quadrature_sigmas second_peak_level_db"
+    shared = "low_level_change_db level_spread_db second_peak_share power_share"
+    thirds = ("level_change_db", "ripple_db", "distortion_sigmas")
+    medians = (*thirds, "range_rate_error_mps", "code_carrier_walk_m")
+    names = {*own.split(), *medians, *(f"sky_{name}" for name in (*medians, *shared.split()))}
+    assert names | {f"sky_third_{name}" for name in thirds} <= set(FIELD_NAMES)
 
 
 def test_a_model_on_the_paper_features_runs_in_the_pipeline(tmp_path):
@@ -90,10 +121,11 @@ def test_other_things_are_refused(tmp_path):
         compile_trees(bytes(fitted({"objective": "reg:squarederror"}, rounds=1).save_raw("json")))
     with pytest.raises(InputError, match="cannot be compiled"):
         compile_trees(b"\x80\x04 not JSON")
-    booster_json = (SHIPPED_MODEL / "booster.json").read_bytes()
-    write_model_folder(
-        tmp_path, ModelCard(name="m", version="1", features=("AGC",), classes=CLASS_NAMES), booster_json
-    )
+    files = {BOOSTER: (SHIPPED_MODEL / BOOSTER).read_bytes()}
+    write_model_folder(tmp_path, ChannelModel().card, files)
+    with pytest.raises(InputError, match=KINDS):
+        ChannelModel(tmp_path)
+    write_model_folder(tmp_path, ModelCard(name="m", version="1", features=("AGC",), classes=CLASS_NAMES), files)
     with pytest.raises(InputError, match="needs AGC"):
         ChannelModel(tmp_path)
     (tmp_path / "model.json").write_text('{"format_version": 99}')

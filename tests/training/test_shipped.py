@@ -1,28 +1,32 @@
+import json
+
 import numpy as np
+from support import Watched
 
-from gnsswatch import EventKind
-from gnsswatch.detector.trees import compile_trees
-from gnsswatch.training.shipped import TEST_SEEDS, TRAINING_SEEDS, Outcome, fit, labelled_rows, score
-
-
-def test_a_model_fitted_to_some_scenarios_classes_another():
-    tables = [labelled_rows(family, seed) for family in ("open sky", "meaconing") for seed in range(4)]
-    trees = compile_trees(fit(*(np.concatenate(column) for column in zip(*tables, strict=True))))
-    features, labels = labelled_rows("meaconing", 8)
-    assert 0.05 < (labels == 1).mean() < 0.95
-    assert (trees.margins(features).argmax(axis=1) == labels).mean() > 0.85
+from gnsswatch.bench.random_scenarios import random_scenario
+from gnsswatch.bench.truth import attack_labels
+from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
+from gnsswatch.training.shipped import lesson, write_model
 
 
-def test_training_and_test_seeds_are_apart():
-    assert max(TRAINING_SEEDS) < min(TEST_SEEDS)
+def narrow_runs(family, count, most_s):
+    runs = (Run(family, seed, most_s) for seed in range(100))
+    return [run for run in runs if run.scenario().front_end.sample_rate_hz <= 2.6e6][:count]
 
 
-def test_an_early_or_wrong_alarm_is_no_catch():
-    spoofing, jamming = EventKind.SPOOFING, EventKind.JAMMING
-    alarms = ([(9.0, spoofing)], [(11.0, jamming)], [(11.0, jamming), (12.5, spoofing)], [])
-    runs = [Outcome(family="subset", onset_s=10.0, alarms=list(some)) for some in alarms]
-    runs.append(Outcome(family="open sky", onset_s=None, alarms=[(30.0, jamming)]))
-    assert score(runs) == {
-        "subset": {"runs": 4, "false_alarms": 1, "caught": 1, "median_delay_s": 2.5},
-        "open sky": {"runs": 1, "false_alarms": 1},
-    }
+def test_a_model_fitted_to_some_scenarios_classes_another(tmp_path):
+    *seen, unseen = narrow_runs("meaconing", 5, 30)
+    runs = [*seen, *narrow_runs("open-sky", 2, 20), *narrow_runs("ds2", 2, 30), *narrow_runs("ds3", 2, 30)]
+    write_model(tmp_path, [lesson(run).rows for run in runs], particles=2, iterations=1)
+    assert json.loads((tmp_path / "model.json").read_text())["training"]["scenarios"] == len(runs)
+
+    rows = Watched(unseen.scenario(), model=tmp_path).rows.dropna(subset="p_authentic")
+    labels = attack_labels(unseen.scenario(), rows.t_s.to_numpy(), rows.PRN.to_numpy())
+    given = rows.filter(regex="^p_").to_numpy().argmax(axis=1)
+    assert 0.1 < (labels == 1).mean() < 0.9
+    assert np.mean(given == labels) > 0.85
+
+
+def test_training_leaves_the_seeds_of_tests_and_of_the_bench_alone():
+    assert max(run.seed for run in [*plain_runs(), *drill_runs()]) < 90_000
+    assert Run("ds3", 5).scenario() == random_scenario("ds3", 5)

@@ -30,7 +30,8 @@ _POINTS_PER_INDEPENDENT = 2.5
 _NOISE_M2_AT_UNIT_SNR, _NOISE_FLOOR_M = 600.0, 0.5
 _WALK_M2_AT_UNIT_SNR, _WALK_FLOOR_M = 400.0, 1.5
 _WALK_M_PER_SIGMA = 2.5
-_CHANCE_KINK_SIGMAS = 1.5
+_CHANCE_KINK_SIGMAS = 0.8
+_DRIFT_MPS_PER_SIGMA = 15.0  # as the code loop narrows, its lag behind a drifting tuner has a kink too
 
 TUNER_STATE = np.dtype(
     [
@@ -118,15 +119,24 @@ def learn_tuner(tuner: Record, states: Records, rows: Records, sky: Record, room
 
 
 @step
+def _push_sigmas(tuner: Record, walk_m: float) -> float:
+    """A walk counts as far as a kink has shown that it is no drift."""
+    return float(min(max(tuner.held_kink_sigmas - _CHANCE_KINK_SIGMAS, 0.0), walk_m / _WALK_M_PER_SIGMA))
+
+
+@step
 def hold_kink(tuner: Record, sky: Record) -> None:
     """A kink passes out of the window while the push goes on."""
+    if sky.sky_range_rate_error_mps > 0:
+        sky.sky_code_kink_sigmas -= min(
+            sky.sky_range_rate_error_mps / _DRIFT_MPS_PER_SIGMA, sky.sky_code_kink_sigmas
+        )
     tuner.held_kink_sigmas *= 1 - 1 / _HELD_EPOCHS
     if sky.sky_code_kink_sigmas > tuner.held_kink_sigmas:
         tuner.held_kink_sigmas = min(sky.sky_code_kink_sigmas, _MOST_HELD_SIGMAS)
     sky.sky_held_kink_sigmas = tuner.held_kink_sigmas
     if not math.isnan(sky.sky_code_carrier_walk_m):
-        kink_sigmas = max(tuner.held_kink_sigmas - _CHANCE_KINK_SIGMAS, 0.0)
-        sky.sky_push_sigmas = min(kink_sigmas, sky.sky_code_carrier_walk_m / _WALK_M_PER_SIGMA)
+        sky.sky_push_sigmas = _push_sigmas(tuner, sky.sky_code_carrier_walk_m)
 
 
 @step
@@ -135,6 +145,7 @@ def write_code_carrier(state: Record, tuner: Record, out: Record) -> None:
     if tuner.epochs >= _TUNER_READY_EPOCHS and state.rate_epochs >= _RATE_EPOCHS:
         out.range_rate_error_mps = abs(state.rate_mps - tuner.rate_mps)
         out.code_carrier_walk_m = abs(state.walk_m)
+        out.push_sigmas = _push_sigmas(tuner, out.code_carrier_walk_m)
     if state.rate_epochs >= _RATE_EPOCHS:
         sigma_m = math.sqrt(_WALK_M2_AT_UNIT_SNR / state.snr + _WALK_FLOOR_M**2)
         out.lone_walk_sigmas = abs(state.lone_walk_m) / sigma_m

@@ -8,6 +8,7 @@ from gnsswatch.core.arrays import Floats, Floats32, Record, Records
 from gnsswatch.core.constants import CHIP_RATE_HZ, PRN_COUNT
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import SPECTRUM_BINS
+from gnsswatch.features.carrier_turn import TURN_FIELDS, follow_carriers, write_turn
 from gnsswatch.features.changes import CHANGE_FIELDS, write_changes, write_overpowering
 from gnsswatch.features.channel_residuals import (
     BASELINE_FIELDS,
@@ -49,7 +50,15 @@ from gnsswatch.features.sky import (
 __all__ = ["FIELD", "FIELD_NAMES", "FieldResiduals"]
 
 _CHANNEL_STATE = np.dtype(
-    [*BASELINE_FIELDS, *CHANGE_FIELDS, *SHAPE_FIELDS, *CODE_FIELDS, *JOLT_FIELDS, ("newcomer_until_s", "f8")]
+    [
+        *BASELINE_FIELDS,
+        *CHANGE_FIELDS,
+        *SHAPE_FIELDS,
+        *CODE_FIELDS,
+        *JOLT_FIELDS,
+        *TURN_FIELDS,
+        ("newcomer_until_s", "f8"),
+    ]
 )
 _FIRST_USABLE_EPOCH = 2
 _FIRST_SKY_COLUMN = len(CHANNEL_NAMES)
@@ -83,7 +92,7 @@ class FieldResiduals:
 
 @step
 def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
-    state.epochs = 0
+    state.epochs, state.held_pair_sigmas = 0, 0.0
     if t_s - state.seen_at_s > BASELINE_LIFE_S:
         state.base_epochs = state.change_epochs = state.wary_epochs = 0
         state.walk_m = state.lone_walk_m = 0.0
@@ -103,6 +112,7 @@ def _update_channel(
     smooth(state, row)
     write_residuals(state, row, out)
     write_changes(state, row, out)
+    write_turn(state, out)
     write_peak_shape(state, row, out)
     write_code_carrier(state, tuner, out)
     write_overpowering(state, out)
@@ -145,7 +155,8 @@ def _update(
     room, band_state = np.empty(SPECTRUM_BINS), band_states[0]
     for epoch in range(band.size):
         t_s, sky = band[epoch].t_s, sky_features[epoch]
-        follow_jolts(jolts[0], states, rows[epoch], t_s, room)
+        follow_jolts(jolts[0], states, rows[epoch], t_s, band_state.recent_loss_db, room)
+        follow_carriers(states, rows[epoch], room)
         for column in range(rows.shape[1]):
             row = rows[epoch, column]
             if row.PRN:

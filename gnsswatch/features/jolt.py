@@ -25,12 +25,15 @@ _JOLT = 2.6  # times the usual phase error, on half of the satellites
 _SAME_JOLT_S = 1.0
 _SETTLED_S, _MEASURED_S = 0.15, 1.5
 _REMEMBERED_S = 60.0
+_OUTAGE_DB = 4.0  # across such a loss, no step can be measured
 _BLOCKED_DB = 0.7  # the end of a blockage jolts the carriers too, and only restores the level
 _CODE_SETTLING_S = 4.0
 
 
 @step
-def follow_jolts(jolt: Record, states: Records, rows: Records, t_s: float, room: Floats) -> None:
+def follow_jolts(
+    jolt: Record, states: Records, rows: Records, t_s: float, loss_db: float, room: Floats
+) -> None:
     count = 0
     for row in rows:
         if row.PRN and row.locked and not math.isnan(row.phase_error_cycles):
@@ -55,6 +58,8 @@ def follow_jolts(jolt: Record, states: Records, rows: Records, t_s: float, room:
             state.epochs_after = 0
     if _SETTLED_S < t_s - jolt.at_s < _MEASURED_S:
         _measure_step(jolt, states, rows, room)
+        if loss_db > _OUTAGE_DB:
+            jolt.level_db = jolt.level_sigmas = math.nan
 
 
 @step

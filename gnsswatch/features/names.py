@@ -27,6 +27,7 @@ CHANNEL_NAMES = (
     "code_carrier_walk_m",
     "lone_divergence_mps",
     "lone_walk_sigmas",
+    "push_sigmas",
     "code_kink_sigmas",
     "second_peak_level_db",
     "second_peak_chips",
@@ -34,6 +35,8 @@ CHANNEL_NAMES = (
     "pair_sigmas",
     "held_pair_sigmas",
     "overpowered",
+    "turn_sigmas",
+    "turn_with_level_sigmas",
     "companions",
     "is_newcomer",
 )
@@ -61,6 +64,8 @@ MEDIANS = (
     "code_carrier_walk_m",
     "unrest_sigmas",
     "pair_sigmas",
+    "turn_sigmas",
+    "turn_with_level_sigmas",
 )
 """Each has its median over the satellites as `sky_NAME`."""
 
@@ -85,6 +90,7 @@ THIRDS = (
     "held_pair_sigmas",
     "slow_level_change_db",
     "overpowered",
+    "turn_with_level_sigmas",
 )
 """Each has its third largest as `sky_third_NAME`. That shows an attack on a few, which a median hides."""
 

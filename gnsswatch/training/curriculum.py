@@ -44,9 +44,9 @@ class _Drill(NamedTuple):
 _DRILLS = (
     _Drill("subset", 200, lambda run: run.attack and len(run.attack.prns or ()) <= 5),
     _Drill("ds1", 50, lambda run: run.attack and run.attack.advantage_db < 2),
-    _Drill("blockage", 130, lambda run: sum(fade.starts_on for fade in run.fades) > 2, most_s=42),
+    _Drill("blockage", 300, lambda run: sum(fade.starts_on for fade in run.fades) > 2, most_s=42),
     _Drill("oscillator", 50, lambda run: run.front_end.tuner_drift_hz_s, most_s=50),
-    _Drill("multipath", 60, lambda run: len(run.echoes) > 9),
+    _Drill("multipath", 90, lambda run: len(run.echoes) > 9),
     _Drill("front-end-faults", 30, lambda run: any(gap.samples > 40_000 for gap in run.gaps)),
     _Drill("sophisticated", 40, lambda run: run.sky.fading_db > 0.3),
 )

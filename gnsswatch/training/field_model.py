@@ -25,6 +25,7 @@ _INCRIMINATING = (
     "kink",
     "push",
     "lone",
+    "turn",
     "unrest",
     "pair",
     "overpowered",

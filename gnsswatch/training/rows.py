@@ -17,6 +17,7 @@ from gnsswatch.features.field import FIELD, FieldResiduals
 _THIN_ONSET, _THIN_FALSE, _THIN_STIRRED, _THIN_DULL = 15, 50, 40, 300
 _ONSET_S, _ONSET_WEIGHT = 3.0, 2.0
 _USUAL_SATELLITES, _FEWEST_SATELLITES = 8, 3
+_BYSTANDER_WEIGHT = 0.3  # to doubt a true signal during an attack, or just after it, raises no false alarm
 _SETTLING_S = 1.5
 _LATE_START_S = 15.0
 _LATE_FALSE_WEIGHT = 0.5
@@ -89,6 +90,8 @@ def _sampled(
     weights = (
         thinning / _THIN_FALSE * np.where(labels, false_weight * np.where(is_onset, _ONSET_WEIGHT, 1), 1)
     )
+    if scenario.attack:
+        weights[(labels == 0) & (t_s > scenario.attack.start_s)] *= _BYSTANDER_WEIGHT
     return Rows(field[kept][:, None].view(np.float32), labels[kept], weights[kept].astype(np.float32))
 
 

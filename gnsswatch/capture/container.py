@@ -61,7 +61,7 @@ class ByteRange:
                     skip_bytes -= skipped
             while data := stream.read(min(block_bytes, left_bytes)):
                 left_bytes -= len(data)
-                yield _decode(data, datatype)[skip_bits:]
+                yield decode_samples(data, datatype)[skip_bits:]
                 skip_bits = 0
 
 
@@ -69,7 +69,7 @@ def _sample_bits(datatype: Datatype) -> int:
     return datatype.components * datatype.component_bits
 
 
-def _decode(data: bytes, datatype: Datatype) -> RawSamples:
+def decode_samples(data: bytes, datatype: Datatype) -> RawSamples:
     if datatype is Datatype.CI1:
         return _UNPACKED_BYTES.view(np.uint64).take(np.frombuffer(data, np.uint8)).view(np.int8)
     whole_components = len(data) * 8 // _sample_bits(datatype) * datatype.components

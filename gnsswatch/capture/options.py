@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.samples import Datatype
+from gnsswatch.core.samples import Datatype, SampleFormat
 
 _MAX_SECONDS = 1e9
 
@@ -40,6 +40,12 @@ class RecordingOptions:
             return self
         given = {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
         return dataclasses.replace(PRESETS[self.preset.lower()], **given)
+
+    def sample_format(self, datatype: Datatype, rate_hz: float) -> SampleFormat:
+        """For a source that has no metadata."""
+        return SampleFormat(
+            datatype=datatype, sample_rate_hz=rate_hz, if_hz=self.if_hz or 0.0, inverted=bool(self.invert)
+        )
 
 
 PRESETS = {

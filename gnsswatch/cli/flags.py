@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from gnsswatch.capture.options import PRESETS, RecordingOptions, parse_hz
+from gnsswatch.capture.radio_options import RadioOptions, parse_gain
 
 if TYPE_CHECKING:
     from gnsswatch.capture.recording import Recording
@@ -40,6 +41,27 @@ Date = Annotated[
     Option("--date", metavar="YYYY-MM-DD", help="When it was recorded. A signal of another day is an alarm."),
 ]
 RunOut = Annotated[Path, Option("--out", metavar="DIR", help="The run folder to make.")]
+Model = Annotated[
+    Path | None, Option("--model", metavar="DIR", help="A model folder, in place of the shipped one.")
+]
+Threads = Annotated[int | None, Option("--threads", metavar="N", help="[default: the cores, up to 4]")]
+NoReport = Annotated[bool, Option("--no-report", help="Leave out report.html.")]
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="rtlsdr[:INDEX], hackrf, soapy:ARGS, rtl_tcp://HOST:PORT, zmq+tcp://HOST:PORT, "
+        "gnss-sdr://HOST:PORT, or a file.",
+    ),
+]
+Gain = Annotated[
+    str | None,
+    Option("--gain", metavar="DB", help="A radio's fixed gain: 40, or by stage, as LNA=32,VGA=30."),
+]
+Ppm = Annotated[
+    float, Option("--ppm", metavar="PPM", help="The error of a radio's oscillator, positive when fast.")
+]
+Bias = Annotated[bool, Option("--bias", help="Power an active antenna through the radio's antenna port.")]
 
 
 def site_flagged(position: str | None, nav: Path | None, date: str | None) -> "Site":
@@ -60,7 +82,25 @@ def open_flagged(
 ) -> "Recording":
     from gnsswatch.capture.recording import open_recording
 
-    options = RecordingOptions(
+    return open_recording(
+        file, recording_flagged(sample_format, rate, intermediate, invert, start_s, duration_s, preset)
+    )
+
+
+def radio_flagged(gain: str | None, ppm: float, bias: bool) -> RadioOptions:
+    return RadioOptions(gain_db=None if gain is None else parse_gain(gain), ppm=ppm, bias=bias)
+
+
+def recording_flagged(
+    sample_format: str | None,
+    rate: str | None,
+    intermediate: str | None,
+    invert: bool,
+    start_s: float,
+    duration_s: float | None,
+    preset: str | None,
+) -> RecordingOptions:
+    return RecordingOptions(
         format=sample_format,
         rate_hz=None if rate is None else parse_hz(rate),
         if_hz=None if intermediate is None else parse_hz(intermediate),
@@ -69,4 +109,3 @@ def open_flagged(
         duration_s=duration_s,
         preset=preset,
     )
-    return open_recording(file, options)

@@ -2,9 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 from gnsswatch.cli import flags
 from gnsswatch.cli.progress import progress_bar
@@ -13,6 +11,7 @@ from gnsswatch.core.samples import IqSource
 
 if TYPE_CHECKING:
     from gnsswatch.capture.site import Site
+    from gnsswatch.core.records import Event
     from gnsswatch.monitor.block import Block
     from gnsswatch.store.run_folder import Summary
 
@@ -32,11 +31,9 @@ def replay(
     position: flags.SitePosition = None,
     nav: flags.Nav = None,
     date: flags.Date = None,
-    model: Annotated[
-        Path | None, Option(metavar="DIR", help="A model folder, in place of the shipped one.")
-    ] = None,
-    threads: Annotated[int | None, Option(metavar="N", help="[default: the cores, up to 4]")] = None,
-    no_report: Annotated[bool, Option("--no-report", help="Leave out report.html.")] = False,
+    model: flags.Model = None,
+    threads: flags.Threads = None,
+    no_report: flags.NoReport = False,
 ) -> int:
     """Judge a recording, and write a run folder.
 
@@ -70,14 +67,12 @@ def replay_aloud(
     """With a progress bar, a line for each event, and the verdict."""
     from gnsswatch.capture.site import Site
     from gnsswatch.monitor.replay import replay_at
-    from gnsswatch.store.run_folder import REPORT
 
     with progress_bar(source.duration_s) as advance:
 
         def show(block: "Block") -> None:
             for event in block.events:
-                kind = f"{event.kind} ({event.signal_class.label})" if event.signal_class else event.kind
-                _say(f"{event.t_s:8.2f} s  {kind}: {event.evidence}")
+                say_event(event)
             advance(block.t_s - source.start_s, f"{block.state}, {block.band['satellites'][-1]} satellites")
 
         summary = replay_at(
@@ -89,14 +84,25 @@ def replay_aloud(
             report=report,
             on_block=show,
         )
-    ending = " (interrupted)" if summary.status == "interrupted" else ""
-    _say(f"Verdict after {summary.duration_s:g} s{ending}: {summary.verdict}. {summary.message}")
-    if place := summary.position:
-        _say(f"Last fix: {place.lat_deg:.6f}, {place.lon_deg:.6f}, {place.height_m:.1f} m")
-    _say(f"Report: {out / REPORT}" if report else f"Run folder: {out}")
+    say_verdict(summary, out, report=report)
     return summary
 
 
-def _say(line: str) -> None:
+def say_event(event: "Event") -> None:
+    kind = f"{event.kind} ({event.signal_class.label})" if event.signal_class else event.kind
+    say(f"{event.t_s:8.2f} s  {kind}: {event.evidence}")
+
+
+def say_verdict(summary: "Summary", out: Path, *, report: bool) -> None:
+    from gnsswatch.store.run_folder import REPORT
+
+    ending = " (interrupted)" if summary.status == "interrupted" else ""
+    say(f"Verdict after {summary.duration_s:g} s{ending}: {summary.verdict}. {summary.message}")
+    if place := summary.position:
+        say(f"Last fix: {place.lat_deg:.6f}, {place.lon_deg:.6f}, {place.height_m:.1f} m")
+    say(f"Report: {out / REPORT}" if report else f"Run folder: {out}")
+
+
+def say(line: str) -> None:
     with contextlib.suppress(OSError):  # a reader that has left is no reason to lose the run
         print(line, flush=True)

@@ -44,9 +44,13 @@ class StopRequest:
             self._is_waiting = False
             raise KeyboardInterrupt
 
+    @property
+    def is_requested(self) -> bool:
+        return self._requested_at_s is not None
+
     def check(self) -> None:
         """Raises `KeyboardInterrupt` once a stop has been requested."""
-        if self._requested_at_s is not None:
+        if self.is_requested:
             raise KeyboardInterrupt
 
     def guard(self, blocks: Iterator["RawSamples"], *, may_stall: bool) -> Iterator["RawSamples"]:

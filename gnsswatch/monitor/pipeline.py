@@ -5,14 +5,16 @@ import os
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gnsswatch.capture.site import DateLike, PositionLike, Site
-from gnsswatch.core.arrays import Records
+from gnsswatch.core.arrays import RawSamples, Records
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
+from gnsswatch.core.version import __version__
 from gnsswatch.detector.alarms import Alarms
 from gnsswatch.detector.model import SHIPPED_MODEL, ChannelModel
 from gnsswatch.detector.navigation import NavigationChecks
@@ -24,24 +26,43 @@ from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.receiver import Receiver
 
 
-def receive(source: IqSource, *, site: Site | None = None, threads: int | None = None) -> Iterator[Epochs]:
+class _Reception:
     """The receiver's half of the pipeline. It tells why, when the opening shows no satellite."""
-    receiver = Receiver(
-        source.sample_format, start_s=source.start_s, date=source.first_sample_utc, site=site, threads=threads
-    )
-    opening = Opening(source)
 
-    def all_epochs() -> Iterator[Epochs]:
+    def __init__(self, source: IqSource, site: Site | None, threads: int | None) -> None:
+        self.receiver = Receiver(
+            source.sample_format,
+            start_s=source.start_s,
+            date=source.first_sample_utc,
+            site=site,
+            threads=threads,
+        )
+        self._source, self._opening = source, Opening(source)
+        self._is_checked = False
+
+    def run(self) -> Iterator[Epochs]:
+        for raw in self._source.blocks():
+            yield from self.feed(raw)
+        yield from self.finish()
+
+    def feed(self, raw: RawSamples) -> Iterator[Epochs]:
+        self._opening.keep(raw)
+        return self._watched(self.receiver.feed(raw))
+
+    def finish(self) -> Iterator[Epochs]:
+        return self._watched(self.receiver.finish())
+
+    def _watched(self, received: Iterator[Epochs]) -> Iterator[Epochs]:
         try:
-            for raw in source.blocks():
-                opening.keep(raw)
-                yield from receiver.feed(raw)
-            yield from receiver.finish()
+            for epochs in received:
+                was_checked, self._is_checked = self._is_checked, True
+                yield epochs if was_checked else _checked(epochs, self._opening)
         except InvertedSpectrumError:
-            raise inversion_error(source) from None
+            raise inversion_error(self._source) from None
 
-    for number, epochs in enumerate(all_epochs()):
-        yield _checked(epochs, opening) if number == 0 else epochs
+
+def receive(source: IqSource, *, site: Site | None = None, threads: int | None = None) -> Iterator[Epochs]:
+    return _Reception(source, site, threads).run()
 
 
 def _checked(first: Epochs, opening: Opening) -> Epochs:
@@ -117,8 +138,28 @@ def _further_evidence(findings: Sequence[Finding], alarms: list[Event]) -> Itera
             yield Event(t_s=finding.t_s, kind=EventKind.RECEIVER, prns=finding.prns, evidence=evidence)
 
 
-def judge(source: IqSource, model: ChannelModel, *, site: Site, threads: int | None) -> Iterator[Block]:
-    return map(_Judge(model, source, site), receive(source, site=site, threads=threads))
+class Pipeline:
+    """`run` reads the source. A caller that reads it itself uses `feed` and `finish`."""
+
+    def __init__(self, source: IqSource, model: ChannelModel, *, site: Site, threads: int | None) -> None:
+        self._reception, self._judge = _Reception(source, site, threads), _Judge(model, source, site)
+        self.settings: dict[str, Any] = dataclasses.asdict(source.sample_format) | {
+            "source": os.fsencode(source.name).decode(errors="replace"),
+            "baseband_rate_hz": self._reception.receiver.rate_hz,
+            "first_sample_utc": source.first_sample_utc,
+            **site.settings(),
+            "pir_window_epochs": model.card.pir_window_epochs,
+        }
+        self.versions = {"gnsswatch": __version__, "model": f"{model.card.name} {model.card.version}"}
+
+    def run(self) -> Iterator[Block]:
+        return map(self._judge, self._reception.run())
+
+    def feed(self, raw: RawSamples) -> Iterator[Block]:
+        return map(self._judge, self._reception.feed(raw))
+
+    def finish(self) -> Iterator[Block]:
+        return map(self._judge, self._reception.finish())
 
 
 def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
@@ -137,4 +178,4 @@ def watch(
     threads: int | None = None,
 ) -> Iterator[Block]:
     """Yield the epochs and events that `replay` would store, and store nothing. Raises `InputError`."""
-    return judge(source, load_model(model), site=Site.of(position, nav, date), threads=threads)
+    return Pipeline(source, load_model(model), site=Site.of(position, nav, date), threads=threads).run()

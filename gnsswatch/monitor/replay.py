@@ -1,20 +1,14 @@
 """The main job: a source through the pipeline into a run folder."""
 
-import contextlib
-import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
 
 from gnsswatch.capture.site import DateLike, PositionLike, Site
-from gnsswatch.core.constants import EPOCH_S
-from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
-from gnsswatch.core.version import __version__
 from gnsswatch.monitor.block import Block
-from gnsswatch.monitor.pipeline import judge, load_model
+from gnsswatch.monitor.pipeline import Pipeline, load_model
 from gnsswatch.monitor.recorder import Recorder
-from gnsswatch.receiver.frontend import choose_decimation
 from gnsswatch.store.files import require_unused
 from gnsswatch.store.run_folder import Summary
 
@@ -52,33 +46,16 @@ def replay_at(
 ) -> Summary:
     """`replay`, for a site that has already been read."""
     require_unused(folder)
-    channel_model = load_model(model)
-    rate_hz = source.sample_format.sample_rate_hz
-    settings = dataclasses.asdict(source.sample_format) | {
-        "source": os.fsencode(source.name).decode(errors="replace"),
-        "baseband_rate_hz": rate_hz / choose_decimation(rate_hz),
-        "first_sample_utc": source.first_sample_utc,
-        **site.settings(),
-        "pir_window_epochs": channel_model.card.pir_window_epochs,
-    }
-    versions = {"gnsswatch": __version__, "model": f"{channel_model.card.name} {channel_model.card.version}"}
-    recorder = Recorder(folder, source.start_s, settings, versions)
-    try:
-        for block in judge(source, channel_model, site=site, threads=threads):
+    pipeline = Pipeline(source, load_model(model), site=site, threads=threads)
+    recorder = Recorder(folder, source.start_s, pipeline.settings, pipeline.versions)
+
+    def add_all() -> None:
+        for block in pipeline.run():
             recorder.add(block)
             if on_block:
                 on_block(block)
-    except KeyboardInterrupt:
-        summary = recorder.close("interrupted")
-    except Exception as error:
-        if recorder.has_begun:
-            with contextlib.suppress(OSError):  # the first failure is the one to report
-                recorder.close("failed", str(error))
-        raise
-    else:
-        if not recorder.has_begun:
-            raise InputError(f"{source.name}: it is shorter than one epoch of {EPOCH_S * 1e3:g} ms.")
-        summary = recorder.close("complete")
+
+    summary = recorder.record(add_all)
     if report:
         from gnsswatch.monitor.report import write_report
 

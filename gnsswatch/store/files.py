@@ -1,6 +1,8 @@
 """Writing files so that nothing is overwritten or left half written, and reading versioned JSON."""
 
 import contextlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,16 +29,39 @@ def require_unused(folder: Path) -> None:
         raise InputError(f"{folder} cannot be made: {nearest} is not a folder.")
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's names, outlast a power cut."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def drafted(path: Path, *, durable: bool = False) -> Iterator[Path]:
     """A reader sees the old file or the new one. The leading dot hides the draft from Parquet readers."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        draft.write_bytes(content)
+        yield draft
+        if durable:
+            sync(draft)
         draft.replace(path)
-    except OSError as error:
+        if durable:
+            sync(path.parent)
+    except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+def write_whole(path: Path, content: bytes | memoryview, *, durable: bool = False) -> None:
+    with drafted(path, durable=durable) as draft:
+        draft.write_bytes(content)
 
 
 def pretty_json(value: object) -> bytes:

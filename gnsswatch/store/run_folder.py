@@ -3,7 +3,7 @@
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
@@ -12,7 +12,7 @@ from gnsswatch.core.geodesy import Position
 from gnsswatch.core.gpstime import GpsTime
 from gnsswatch.core.records import Event, EventKind, SignalClass, Verdict
 from gnsswatch.store.files import pretty_json, read_limited, read_versioned, require_unused, write_whole
-from gnsswatch.store.parts import PartWriter
+from gnsswatch.store.parts import PartWriter, list_parts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,29 +56,34 @@ class _EventLine(msgspec.Struct, kw_only=True):
         return Event(**fields)
 
 
+def event_line(event: Event) -> msgspec.Struct:
+    fields = {name: getattr(event, name) for name in _EventLine.__struct_fields__}
+    fields["signal_class"] = event.signal_class.label if event.signal_class else None
+    return _EventLine(**fields)
+
+
 class RunWriter:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, durable: bool = False) -> None:
+        """When `durable`, each part and each summary is on the disk itself before it gets its name."""
         require_unused(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder = folder
+        self.folder, self._durable = folder, durable
         (folder / EVENTS).touch(exist_ok=False)
-        self.observables = PartWriter(folder / OBSERVABLES)
-        self.receiver = PartWriter(folder / RECEIVER)
+        self.observables = PartWriter(folder / OBSERVABLES, durable=durable)
+        self.receiver = PartWriter(folder / RECEIVER, durable=durable)
 
     def write_event(self, event: Event) -> None:
-        fields = {name: getattr(event, name) for name in _EventLine.__struct_fields__}
-        fields["signal_class"] = event.signal_class.label if event.signal_class else None
         path = self.folder / EVENTS
         whole_bytes = path.stat().st_size
         try:
             with path.open("ab") as stream:
-                stream.write(msgspec.json.encode(_EventLine(**fields)) + b"\n")
+                stream.write(msgspec.json.encode(event_line(event)) + b"\n")
         except OSError as error:
             os.truncate(path, whole_bytes)  # half a line would spoil the file for JSON readers
             raise OSError(error.errno, error.strerror, str(path)) from None
 
     def write_summary(self, summary: Summary) -> None:
-        write_whole(self.folder / SUMMARY, pretty_json(summary))
+        write_whole(self.folder / SUMMARY, pretty_json(summary), durable=self._durable)
 
 
 class Run:
@@ -108,4 +113,5 @@ class Run:
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.read_parquet(self.folder.absolute() / name)  # a relative path may pass for a URI
+        parts = list_parts(self.folder.absolute() / name)  # a relative path may pass for a URI
+        return pd.read_parquet(cast(Path, parts))  # pyarrow also takes a list

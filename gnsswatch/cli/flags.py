@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gnsswatch.capture.recording import Recording
     from gnsswatch.capture.site import Site
 
+GNSS_SDR_SCHEME = "gnss-sdr:"
+
 File = Annotated[str, Argument(metavar="FILE", help="SigMF, WAV or raw samples; - is standard input.")]
 Format = Annotated[
     str | None,

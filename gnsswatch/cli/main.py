@@ -6,14 +6,23 @@ import sys
 
 import typer
 
-from gnsswatch.cli import acquire, bench, demo, monitor, replay, report, simulate
+from gnsswatch.cli import acquire, bench, demo, doctor, gnss_sdr_config, monitor, replay, report, simulate
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.version import __version__
 
 EXIT_FAILURE, EXIT_BAD_INPUT = 1, 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, acquire.acquire, replay.replay, monitor.monitor, report.report, simulate.simulate):
+for command in (
+    demo.demo,
+    acquire.acquire,
+    replay.replay,
+    monitor.monitor,
+    doctor.doctor,
+    report.report,
+    simulate.simulate,
+    gnss_sdr_config.gnss_sdr_config,
+):
     app.command()(command)
 app.add_typer(bench.app, name="bench")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from gnsswatch.cli import flags
-from gnsswatch.cli.replay import EXIT_STATUS, say_verdict
+from gnsswatch.cli.replay import EXIT_STATUS, say, say_verdict
 from gnsswatch.cli.stopping import StopRequest
 
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ def monitor(
         bool, Option("--trust-clock", help="This computer's clock is right: another GPS time is an alarm.")
     ] = False,
     model: flags.Model = None,
+    web: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve the dashboard and /metrics, by default on loopback."),
+    ] = None,
     publish: Annotated[
         str | None,
         Option(metavar="ENDPOINT", help="Send events and epochs over ZeroMQ: a port, or tcp://..."),
@@ -59,7 +63,7 @@ def monitor(
     with StopRequest() as stop, contextlib.ExitStack() as opened:
         from gnsswatch.capture.sources import open_live
         from gnsswatch.monitor.iq_feed import IqFeed
-        from gnsswatch.monitor.live import supervise
+        from gnsswatch.monitor.live import Feed, supervise
         from gnsswatch.monitor.options import MonitorOptions
         from gnsswatch.monitor.pipeline import load_model
         from gnsswatch.store.disk import parse_size
@@ -79,22 +83,29 @@ def monitor(
             report=not no_report,
         )
         radio = flags.radio_flagged(gain, ppm, bias)
-        live = opened.enter_context(open_live(source, recording, radio, speed=speed))
-        feed = IqFeed(live, load_model(model), site, options, threads)
-        summary = supervise(feed, out, options, _observers(opened), lambda: stop.is_requested)
+        if source.startswith(flags.GNSS_SDR_SCHEME):
+            from gnsswatch.capture.gnss_sdr.udp import open_observables
+            from gnsswatch.monitor.observables_feed import ObservablesFeed
+
+            observables = opened.enter_context(open_observables(source, recording, radio))
+            feed: Feed = ObservablesFeed(observables, model, site, options)
+        else:
+            live = opened.enter_context(open_live(source, recording, radio, speed=speed))
+            feed = IqFeed(live, load_model(model), site, options, threads)
+        summary = supervise(feed, out, options, _observers(opened, web), lambda: stop.is_requested)
     say_verdict(summary, out, report=options.report)
     return EXIT_STATUS[summary.verdict]
 
 
-def _observers(opened: contextlib.ExitStack) -> list["Observer"]:
+def _observers(opened: contextlib.ExitStack, web: str | None) -> list["Observer"]:
     """The views. `opened` closes what they open."""
-    from gnsswatch.cli.replay import say, say_event
-    from gnsswatch.monitor.observer import Observer, Start
+    from gnsswatch.monitor.view.terminal import terminal_view
 
-    class Lines(Observer):
-        on_event = staticmethod(say_event)
+    if web is None:
+        return [terminal_view()]
+    from gnsswatch.monitor.view.web import Dashboard
 
-        def on_start(self, start: Start) -> None:
-            say(start.forecast)
-
-    return [Lines()]
+    dashboard = opened.enter_context(contextlib.closing(Dashboard(web)))
+    reach = " It has no password, and anyone who can reach this computer can read it." * dashboard.is_public
+    say(f"Dashboard: {dashboard.url}{reach}")
+    return [terminal_view(), dashboard]

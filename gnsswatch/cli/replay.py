@@ -4,9 +4,11 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gnsswatch.capture.options import RecordingOptions
 from gnsswatch.cli import flags
 from gnsswatch.cli.progress import progress_bar
-from gnsswatch.cli.stopping import StoppableSource, StopRequest
+from gnsswatch.cli.stopping import StoppableEpochs, StoppableSource, StopRequest
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.samples import IqSource
 
 if TYPE_CHECKING:
@@ -35,17 +37,17 @@ def replay(
     threads: flags.Threads = None,
     no_report: flags.NoReport = False,
 ) -> int:
-    """Judge a recording, and write a run folder.
+    """Judge a recording or a folder of GNSS-SDR's tracking dumps, and write a run folder.
 
     Exit status: 0 authentic, 3 an alarm was raised, 4 undecided, 2 bad input, 1 a failure.
     """
     with StopRequest() as stop:
         site = flags.site_flagged(position, nav, date)
-        source = flags.open_flagged(
-            file, sample_format, rate, intermediate, invert, start_s, duration_s, preset
+        options = flags.recording_flagged(
+            sample_format, rate, intermediate, invert, start_s, duration_s, preset
         )
         summary = replay_aloud(
-            StoppableSource(source, stop, may_stall=True),
+            _open(file, options, stop),
             out,
             model=model,
             site=site,
@@ -55,8 +57,17 @@ def replay(
     return EXIT_STATUS[summary.verdict]
 
 
+def _open(file: str, options: RecordingOptions, stop: StopRequest) -> IqSource | EpochSource:
+    from gnsswatch.capture.gnss_sdr.dumps import is_tracking_dump, open_tracking_dumps
+    from gnsswatch.capture.recording import open_recording
+
+    if is_tracking_dump(Path(file)):
+        return StoppableEpochs(open_tracking_dumps(file, options), stop)
+    return StoppableSource(open_recording(file, options), stop, may_stall=True)
+
+
 def replay_aloud(
-    source: IqSource,
+    source: IqSource | EpochSource,
     out: Path,
     *,
     model: Path | None = None,

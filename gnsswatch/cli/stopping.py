@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING
 
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.samples import IqSource
 
 if TYPE_CHECKING:
     from gnsswatch.core.arrays import RawSamples
+    from gnsswatch.core.records import Epochs
 
 
 _IMPATIENCE_S = 1.0  # programs such as `timeout` send one signal twice, at once
@@ -79,3 +81,15 @@ class StoppableSource:
 
     def blocks(self) -> Iterator["RawSamples"]:
         return self._stop.guard(self._source.blocks(), may_stall=self._may_stall)
+
+
+class StoppableEpochs:
+    def __init__(self, source: EpochSource, stop: StopRequest) -> None:
+        self._source, self._stop = source, stop
+        self.name, self.first_sample_utc = source.name, source.first_sample_utc
+        self.start_s, self.duration_s = source.start_s, source.duration_s
+
+    def epochs(self) -> Iterator["Epochs"]:
+        for epochs in self._source.epochs():
+            self._stop.check()
+            yield epochs

@@ -18,6 +18,8 @@ from gnsswatch.store.files import read_limited
 from gnsswatch.store.model_folder import BOOSTER, KINDS, read_card
 
 SHIPPED_MODEL = Path(__file__).with_name("shipped")
+REDUCED_MODEL = Path(__file__).with_name("shipped_reduced")
+"""For GNSS-SDR's observables."""
 CLASS_NAMES = tuple(signal_class.label for signal_class in SignalClass)
 
 _KIND_COUNT = len(CLASS_NAMES) - 1

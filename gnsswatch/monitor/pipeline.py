@@ -11,12 +11,13 @@ import numpy as np
 
 from gnsswatch.capture.site import DateLike, PositionLike, Site
 from gnsswatch.core.arrays import RawSamples, Records
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
 from gnsswatch.core.version import __version__
 from gnsswatch.detector.alarms import Alarms
-from gnsswatch.detector.model import SHIPPED_MODEL, ChannelModel
+from gnsswatch.detector.model import REDUCED_MODEL, SHIPPED_MODEL, ChannelModel
 from gnsswatch.detector.navigation import NavigationChecks
 from gnsswatch.features.field import FieldResiduals
 from gnsswatch.features.pir import PirResiduals
@@ -79,7 +80,7 @@ def _checked(first: Epochs, opening: Opening) -> Epochs:
 class _Judge:
     """The rest of the pipeline: residuals, model and alarms."""
 
-    def __init__(self, model: ChannelModel, source: IqSource, site: Site) -> None:
+    def __init__(self, model: ChannelModel, source: IqSource | EpochSource, site: Site) -> None:
         self._model = model
         self._first_sample_utc = source.first_sample_utc
         self._pir = PirResiduals(model.card.pir_window_epochs)
@@ -144,13 +145,10 @@ class Pipeline:
     def __init__(self, source: IqSource, model: ChannelModel, *, site: Site, threads: int | None) -> None:
         self._reception, self._judge = _Reception(source, site, threads), _Judge(model, source, site)
         self.settings: dict[str, Any] = dataclasses.asdict(source.sample_format) | {
-            "source": os.fsencode(source.name).decode(errors="replace"),
             "baseband_rate_hz": self._reception.receiver.rate_hz,
-            "first_sample_utc": source.first_sample_utc,
-            **site.settings(),
-            "pir_window_epochs": model.card.pir_window_epochs,
+            **_settings(source, model, site),
         }
-        self.versions = {"gnsswatch": __version__, "model": f"{model.card.name} {model.card.version}"}
+        self.versions = _versions(model)
 
     def run(self) -> Iterator[Block]:
         return map(self._judge, self._reception.run())
@@ -162,6 +160,44 @@ class Pipeline:
         return map(self._judge, self._reception.finish())
 
 
+class ReducedPipeline:
+    """For the epochs of another receiver. Without a `model`, it takes the one shipped for them."""
+
+    def __init__(self, source: EpochSource, model: str | os.PathLike[str] | None, site: Site) -> None:
+        if any(site.settings().values()):
+            raise InputError(
+                f"--position, --nav and --date need navigation data, and {source.name} has none."
+            )
+        channel_model = load_model(model or REDUCED_MODEL)
+        self._source, self.judge = source, _Judge(channel_model, source, site)
+        self.settings = _settings(source, channel_model, site) | {"observables": "gnss-sdr"}
+        self.versions = _versions(channel_model)
+
+    def run(self) -> Iterator[Block]:
+        return map(self.judge, self._source.epochs())
+
+
+def _settings(source: IqSource | EpochSource, model: ChannelModel, site: Site) -> dict[str, Any]:
+    return {
+        "source": os.fsencode(source.name).decode(errors="replace"),
+        "first_sample_utc": source.first_sample_utc,
+        **site.settings(),
+        "pir_window_epochs": model.card.pir_window_epochs,
+    }
+
+
+def _versions(model: ChannelModel) -> dict[str, str]:
+    return {"gnsswatch": __version__, "model": f"{model.card.name} {model.card.version}"}
+
+
+def pipeline_for(
+    source: IqSource | EpochSource, model: str | os.PathLike[str] | None, site: Site, threads: int | None
+) -> Pipeline | ReducedPipeline:
+    if isinstance(source, EpochSource):
+        return ReducedPipeline(source, model, site)
+    return Pipeline(source, load_model(model), site=site, threads=threads)
+
+
 def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
     if folder is not None and not Path(folder).is_dir():
         raise InputError(f"{folder} is not a model folder.")
@@ -169,7 +205,7 @@ def load_model(folder: str | os.PathLike[str] | None) -> ChannelModel:
 
 
 def watch(
-    source: IqSource,
+    source: IqSource | EpochSource,
     *,
     model: str | os.PathLike[str] | None = None,
     position: PositionLike | None = None,
@@ -178,4 +214,4 @@ def watch(
     threads: int | None = None,
 ) -> Iterator[Block]:
     """Yield the epochs and events that `replay` would store, and store nothing. Raises `InputError`."""
-    return Pipeline(source, load_model(model), site=Site.of(position, nav, date), threads=threads).run()
+    return pipeline_for(source, model, Site.of(position, nav, date), threads).run()

@@ -14,6 +14,7 @@ from gnsswatch.monitor.digest import Digest
 from gnsswatch.receiver.spectrum import spectrum_offsets_hz
 from gnsswatch.store.page import Figure
 
+NO_FIX = "No fix. One takes four satellites, and 18 to 36 s of their navigation data."
 STATE_COLOURS = {
     Verdict.UNDECIDED: "#7b8494",
     Verdict.AUTHENTIC: "#23794a",

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gnsswatch.capture.site import DateLike, PositionLike, Site
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.samples import IqSource
 from gnsswatch.monitor.block import Block
-from gnsswatch.monitor.pipeline import Pipeline, load_model
+from gnsswatch.monitor.pipeline import pipeline_for
 from gnsswatch.monitor.recorder import Recorder
 from gnsswatch.store.files import require_unused
 from gnsswatch.store.run_folder import Summary
 
 
 def replay(
-    source: IqSource,
+    source: IqSource | EpochSource,
     out: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
@@ -36,7 +37,7 @@ def replay(
 
 def replay_at(
     site: Site,
-    source: IqSource,
+    source: IqSource | EpochSource,
     folder: Path,
     *,
     model: str | os.PathLike[str] | None,
@@ -46,7 +47,7 @@ def replay_at(
 ) -> Summary:
     """`replay`, for a site that has already been read."""
     require_unused(folder)
-    pipeline = Pipeline(source, load_model(model), site=site, threads=threads)
+    pipeline = pipeline_for(source, model, site, threads)
     recorder = Recorder(folder, source.start_s, pipeline.settings, pipeline.versions)
 
     def add_all() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from gnsswatch.core.geodesy import Position
 from gnsswatch.core.records import Event
 from gnsswatch.monitor.digest import Digest, digest_run
-from gnsswatch.monitor.plots import STATE_COLOURS, Plots
+from gnsswatch.monitor.plots import NO_FIX, STATE_COLOURS, Plots
 from gnsswatch.store.page import Page
 from gnsswatch.store.run_folder import EVENTS, REPORT, Run, Summary
 
@@ -55,7 +55,7 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
     page.facts("Input", _input_facts(summary), half=True)
     _add_events(page, events)
     plots = Plots(digest, events, summary.start_s, summary.first_alarm_s)
-    _add_plots(page, plots, digest, float(summary.settings["baseband_rate_hz"]))
+    _add_plots(page, plots, digest, summary.settings.get("baseband_rate_hz"))
     page.write(run.folder / REPORT)
     return run.folder / REPORT
 
@@ -77,8 +77,10 @@ def _result_facts(summary: Summary) -> dict[str, str]:
 
 def _input_facts(summary: Summary) -> dict[str, str]:
     settings = summary.settings
-    rate_msps, if_mhz = settings["sample_rate_hz"] / 1e6, settings["if_hz"] / 1e6
-    samples = f"{settings['datatype']}, {rate_msps:g} Msps, IF {if_mhz:g} MHz"
+    samples = "none: GNSS-SDR's observables give no peaks, spectrum or fix"
+    if "datatype" in settings:
+        rate_msps, if_mhz = settings["sample_rate_hz"] / 1e6, settings["if_hz"] / 1e6
+        samples = f"{settings['datatype']}, {rate_msps:g} Msps, IF {if_mhz:g} MHz"
     place = settings.get("position")
     site = {
         "Position": place and _place_text(Position(**place)),
@@ -87,7 +89,7 @@ def _input_facts(summary: Summary) -> dict[str, str]:
     }
     return {
         "Source": settings["source"],
-        "Samples": samples + (", inverted" if settings["inverted"] else ""),
+        "Samples": samples + (", inverted" if settings.get("inverted") else ""),
         "Recorded": settings["first_sample_utc"] or "not stated",
         **{name: text for name, text in site.items() if text},
         "Versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
@@ -117,11 +119,13 @@ def _add_events(page: Page, events: list[Event]) -> None:
     page.table("Events", caption, headings, rows)
 
 
-def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None:
+def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float | None) -> None:
+    """A run that was given another receiver's observables has no `rate_hz`."""
     if cn0 := plots.by_satellite("CN0", "dB-Hz"):
         caption = "The sky's state, and each satellite's chance of being false. Dotted lines are events."
         page.figure("Timeline", caption, plots.timeline())
         page.figure("C/N0", "Drag to zoom. Click a name to hide it, or twice to show it alone.", cn0)
+    if cn0 and rate_hz:
         caption = (
             "Amplitude over noise against delay in chips, each a mean over one second. Late is to the right."
         )
@@ -134,12 +138,14 @@ def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float) -> None
         "The noise floor is the power that a C/A correlator collects without a signal.",
         plots.power(),
     )
-    page.figure("Spectrum", "In the recording's own units.", plots.spectrum(rate_hz), half=True)
-    page.figure("Waterfall", "The spectrum over time.", plots.waterfall(rate_hz), half=True)
+    if rate_hz:
+        page.figure("Spectrum", "In the recording's own units.", plots.spectrum(rate_hz), half=True)
+        page.figure("Waterfall", "The spectrum over time.", plots.waterfall(rate_hz), half=True)
     if doppler := plots.by_satellite("TCD", "Hz"):
         page.figure("Doppler", "The oscillator's error is in it.", doppler)
     if not digest.fixes["t_s"].size:
-        page.note("Position", "No fix. One takes four satellites, and 18 to 36 s of their navigation data.")
+        if rate_hz:
+            page.note("Position", NO_FIX)
         return
     page.figure("Sky", "Azimuth and elevation of the satellites in the fix.", plots.sky(), half=True)
     page.figure("Ground track", "From the first fix, coloured by state.", plots.ground_track(), half=True)

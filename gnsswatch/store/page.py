@@ -13,7 +13,7 @@ from gnsswatch.store.files import write_whole
 Figure: TypeAlias = dict[str, Any]
 """A Plotly figure: `data` and `layout`."""
 
-_STYLE = """
+STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #f4f5f7; margin: 0 }
 main { max-width: 1180px; margin: 0 auto; padding: 20px }
 main { display: grid; gap: 16px; grid-template-columns: 1fr 1fr }
@@ -32,12 +32,12 @@ td:last-child { overflow-wrap: anywhere }
 th { color: #5a6472; font-weight: 500; white-space: nowrap }
 """
 # The buttons are listed, because Plotly's own set has one that uploads the figure.
-_CONFIG = {
+PLOT_CONFIG = {
     "displaylogo": False,
     "responsive": True,
     "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetViews"]],
 }
-_LAYOUT = {
+PLOT_LAYOUT = {
     "height": 300,
     "margin": {"l": 64, "r": 110, "t": 24, "b": 44},
     "font": {"family": "system-ui, sans-serif", "size": 12},
@@ -74,10 +74,10 @@ class Page:
         )
 
     def figure(self, heading: str, caption: str, figure: Figure, *, half: bool = False) -> None:
-        layout = _LAYOUT | figure["layout"]
+        layout = PLOT_LAYOUT | figure["layout"]
         plot = plotly.io.to_html(
             figure | {"layout": layout},
-            config=_CONFIG,
+            config=PLOT_CONFIG,
             include_plotlyjs=False,
             full_html=False,
             validate=False,
@@ -90,7 +90,7 @@ class Page:
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             '<link rel="icon" href="data:,">'
-            f"<title>{escape(self._title)}</title><style>{_STYLE}</style>"
+            f"<title>{escape(self._title)}</title><style>{STYLE}</style>"
             f"<script>{get_plotlyjs()}</script></head>"
             f"<body><main>{''.join(self._parts)}</main>"
             # Each plot was drawn before the grid around it was complete.

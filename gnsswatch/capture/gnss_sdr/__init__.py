@@ -1,0 +1,1 @@
+"""GNSS-SDR as a source: its UDP observables and its tracking dumps, as epochs."""

@@ -1,0 +1,1 @@
+"""What an operator sees of a running monitor: the terminal, the dashboard and the metrics."""

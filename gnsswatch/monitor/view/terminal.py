@@ -1,0 +1,127 @@
+"""The monitor on standard output: a live panel in a terminal, and plain lines anywhere else."""
+
+import contextlib
+import math
+from datetime import UTC, datetime
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Column, Table
+from rich.text import Text
+
+from gnsswatch.core.clock import steady_s
+from gnsswatch.core.records import Event, Verdict
+from gnsswatch.monitor.observer import Health, Start
+from gnsswatch.monitor.view.board import Board, Snapshot
+from gnsswatch.monitor.view.history import Second
+from gnsswatch.monitor.view.wording import event_kind, fix_facts, health_facts, printable, run_time, utc_text
+from gnsswatch.store.run_folder import Summary
+
+STATUS_EVERY_S = 600.0
+
+_COLOURS = {"undecided": "bright_black", "authentic": "green", "jamming": "dark_orange3", "spoofing": "red"}
+_BAR_FROM_DBHZ, _BAR_DB_PER_CELL, _BAR_CELLS = 25.0, 3.0, 9
+
+
+def terminal_view(console: Console | None = None) -> Board:
+    console = console or Console()
+    return LivePanel(console) if console.is_terminal and not console.is_dumb_terminal else LogLines(console)
+
+
+class LogLines(Board):
+    """A line for each event, for each change of state, and now and then to show that it is alive."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self._told_state, self._told_at_s = Verdict.UNDECIDED, steady_s()
+
+    def on_start(self, start: Start) -> None:
+        super().on_start(start)
+        self._say(f"Monitoring {start.source} into {start.folder}. {start.forecast}")
+
+    def on_event(self, event: Event) -> None:
+        super().on_event(event)
+        line = f"{utc_text(event.utc)} {event.t_s:9.2f} s  {event_kind(event)}: {event.evidence}"
+        self._say(line, _COLOURS.get(event.kind, ""))
+
+    def on_health(self, health: Health) -> None:
+        super().on_health(health)
+        self._show()
+
+    def _show(self) -> None:
+        now, state = self.snapshot, self.snapshot.state
+        if state is not self._told_state or steady_s() - self._told_at_s >= STATUS_EVERY_S:
+            self._told_state, self._told_at_s = state, steady_s()
+            facts = "; ".join(f"{fact.name.lower()} {fact.text}" for fact in health_facts(now))
+            self._say(
+                f"{utc_text(datetime.now(UTC))} {now.t_s or 0:9.2f} s  "
+                f"status {state}: {now.satellites if now.latest else 0} satellites; {facts}"
+            )
+
+    def _say(self, line: str, colour: str = "") -> None:
+        # Not through rich, which ends the process at a broken pipe: a reader that has left is no reason to.
+        stream = self._console.file
+        with contextlib.suppress(OSError):
+            stream.write(
+                printable(line).encode(self._console.encoding, "replace").decode(self._console.encoding)
+                + "\n"
+            )
+            stream.flush()
+
+
+class LivePanel(LogLines):
+    """Events scroll away above the panel, so that the terminal keeps them all."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+
+    def on_start(self, start: Start) -> None:
+        super().on_start(start)
+        self._live.start()
+        self._show()
+
+    def on_end(self, summary: Summary | None) -> None:
+        super().on_end(summary)
+        self._live.stop()
+
+    def _show(self) -> None:
+        self._live.update(_panel(self.snapshot), refresh=True)
+
+    def _say(self, line: str, colour: str = "") -> None:
+        self._console.print(Text(printable(line), colour), soft_wrap=True)
+
+
+def _panel(now: Snapshot) -> Panel:
+    colour = _COLOURS[now.state]
+    parts: list[RenderableType] = [
+        Text.assemble((f" {now.state.upper()} ", f"bold white on {colour}"), " ", printable(now.evidence))
+    ]
+    if notice := now.notice:
+        parts.append(Text(notice, "bold black on yellow"))
+    facts = Table.grid(Column(style="dim", no_wrap=True), Column(), padding=(0, 1))
+    for fact in health_facts(now) + fix_facts(now):
+        facts.add_row(fact.name, Text(fact.text, "bold yellow" if fact.is_trouble else ""))
+    both = Table.grid(padding=(0, 2))
+    both.add_row(*([_satellites(now.latest)] if now.latest else []), facts)
+    title = f"{printable(now.start.source) if now.start else ''}  {run_time(now.t_s or 0)}"
+    return Panel(Group(*parts, "", both), title=Text(title), title_align="left", border_style=colour)
+
+
+def _satellites(second: Second) -> Table:
+    names = ("PRN", "C/N0", "", "Elev", "P(false)")
+    columns = (Column(name, justify="right" if name else "left", no_wrap=True) for name in names)
+    table = Table(*columns, box=None, padding=(0, 1, 0, 0))
+    for prn, values in second.satellites().items():
+        false, elevation_deg = 1 - values["p_authentic"], values["elevation_deg"]
+        cells = min(max(round((values["CN0"] - _BAR_FROM_DBHZ) / _BAR_DB_PER_CELL), 0), _BAR_CELLS)
+        table.add_row(
+            str(prn),
+            f"{values['CN0']:.1f}",
+            Text(("|" * cells).ljust(_BAR_CELLS), "red" if false > 0.5 else "green"),
+            "" if math.isnan(elevation_deg) else f"{elevation_deg:.0f}",
+            "" if math.isnan(false) else f"{false:.2f}",
+        )
+    return table

@@ -9,13 +9,18 @@ if TYPE_CHECKING:
     from gnsswatch.bench.scenario import Scenario, load_scenario
     from gnsswatch.bench.simulator import Simulator
     from gnsswatch.capture.options import RecordingOptions
+    from gnsswatch.capture.radio_options import RadioOptions
     from gnsswatch.capture.recording import open_recording
+    from gnsswatch.capture.sources import open_live, play
     from gnsswatch.core.errors import InputError
     from gnsswatch.core.geodesy import Position
     from gnsswatch.core.records import Event, EventKind, Finding, SignalClass, Verdict
     from gnsswatch.core.samples import IqSource
     from gnsswatch.monitor.block import Block
+    from gnsswatch.monitor.live import monitor_live
+    from gnsswatch.monitor.observer import Health, Observer
     from gnsswatch.monitor.opening import acquire
+    from gnsswatch.monitor.options import MonitorOptions
     from gnsswatch.monitor.pipeline import watch
     from gnsswatch.monitor.replay import replay
     from gnsswatch.monitor.report import write_report
@@ -27,9 +32,13 @@ __all__ = [
     "Event",
     "EventKind",
     "Finding",
+    "Health",
     "InputError",
     "IqSource",
+    "MonitorOptions",
+    "Observer",
     "Position",
+    "RadioOptions",
     "RecordingOptions",
     "Run",
     "Satellite",
@@ -41,7 +50,10 @@ __all__ = [
     "__version__",
     "acquire",
     "load_scenario",
+    "monitor_live",
+    "open_live",
     "open_recording",
+    "play",
     "replay",
     "watch",
     "write_report",
@@ -52,13 +64,18 @@ _NAMES_BY_MODULE = {
     "bench.scenario": ("Scenario", "load_scenario"),
     "bench.simulator": ("Simulator",),
     "capture.options": ("RecordingOptions",),
+    "capture.radio_options": ("RadioOptions",),
     "capture.recording": ("open_recording",),
+    "capture.sources": ("open_live", "play"),
     "core.errors": ("InputError",),
     "core.geodesy": ("Position",),
     "core.records": ("Event", "EventKind", "Finding", "SignalClass", "Verdict"),
     "core.samples": ("IqSource",),
     "monitor.block": ("Block",),
+    "monitor.live": ("monitor_live",),
+    "monitor.observer": ("Health", "Observer"),
     "monitor.opening": ("acquire",),
+    "monitor.options": ("MonitorOptions",),
     "monitor.pipeline": ("watch",),
     "monitor.replay": ("replay",),
     "monitor.report": ("write_report",),

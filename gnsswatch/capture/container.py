@@ -33,6 +33,9 @@ class Container:
     if_hz: float | None = None
     inverted: bool | None = None
     first_sample_utc: datetime | None = None
+    origin_s: float = 0.0
+    """The `t_s` of the first sample. In a piece of a run, it and `first_sample_utc` are the run's."""
+    baseline: object = None
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Driver(ABC):
     start_s = 0.0
     duration_s: float | None = None
     first_sample_utc: datetime | None = None
+    baseline: object = None
 
     def settings(self) -> dict[str, Any]:
         """For a run's summary."""

@@ -64,6 +64,7 @@ class LiveSource:
         self.driver = driver
         self.name, self.sample_format, self.start_s = driver.name, driver.sample_format, driver.start_s
         self.duration_s = duration_s or driver.duration_s
+        self.baseline = driver.baseline
         self.first_sample_utc = datetime.now(UTC) if driver.is_live else driver.first_sample_utc
         self.notices: deque[Notice] = deque(maxlen=1000)
         """Those that `blocks` has passed."""
@@ -71,9 +72,8 @@ class LiveSource:
 
         datatype, self._rate_hz = self.sample_format.datatype, self.sample_format.sample_rate_hz
         self._components = datatype.components
-        sample_bytes = datatype.components * np.dtype(datatype.numpy_name).itemsize
         buffer_s = BUFFER_S if driver.is_live else 2 * _JOINED_S
-        self._capacity = min(round(buffer_s * self._rate_hz), _MAX_BUFFER_BYTES // sample_bytes)
+        self._capacity = min(round(buffer_s * self._rate_hz), _MAX_BUFFER_BYTES // datatype.sample_bytes)
         self._wanted = max(round(duration_s * self._rate_hz), 1) if duration_s else math.inf
         self._thread = threading.Thread(target=self._capture, name="capture", daemon=True)
         self._changed = threading.Condition()

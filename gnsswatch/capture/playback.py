@@ -18,10 +18,11 @@ class Playback(Driver):
     def __init__(self, source: IqSource, speed: float) -> None:
         if not speed >= _SLOWEST:
             raise InputError(f"--speed must be {_SLOWEST:g} or more, or inf, not {speed:g}.")
-        self.source, self._speed = source, speed
+        self._source, self._speed = source, speed
         self.name, self.sample_format = source.name, source.sample_format
         self.start_s, self.duration_s = source.start_s, source.duration_s
         self.first_sample_utc = source.first_sample_utc
+        self.baseline = getattr(source, "baseline", None)
 
     def settings(self) -> dict[str, Any]:
         return {"speed": self._speed if math.isfinite(self._speed) else None}
@@ -30,7 +31,7 @@ class Playback(Driver):
         rate_hz, components = self.sample_format.sample_rate_hz, self.sample_format.datatype.components
         piece = math.ceil(rate_hz * EPOCH_S * min(self._speed, 10)) * components
         due_s = None
-        for block in self.source.blocks():
+        for block in self._source.blocks():
             due_s = due_s or time.monotonic()
             for first in range(0, block.size, piece):
                 raw = block[first : first + piece]

@@ -35,10 +35,13 @@ class Recording:
     first_sample: int
     sample_count: int | None
     read: Reader = field(repr=False)
+    origin_s: float = 0.0
+    baseline: object = field(default=None, repr=False)
+    """That of a clip, as its metadata has it."""
 
     @property
     def start_s(self) -> float:
-        return self.first_sample / self.sample_format.sample_rate_hz
+        return self.origin_s + self.first_sample / self.sample_format.sample_rate_hz
 
     @property
     def duration_s(self) -> float | None:
@@ -101,6 +104,8 @@ def open_recording(path: str | os.PathLike[str], options: RecordingOptions | Non
         first_sample=first_sample,
         sample_count=min(counts, default=None),
         read=container.read,
+        origin_s=container.origin_s,
+        baseline=container.baseline,
     )
 
 

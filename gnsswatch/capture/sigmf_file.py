@@ -3,17 +3,36 @@
 import warnings
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import sigmf
 from sigmf.sigmffile import get_dataset_filename_from_metadata
 
 from gnsswatch.capture.container import ByteRange, Container
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.samples import Datatype
+from gnsswatch.core.samples import Datatype, SampleFormat
+from gnsswatch.core.version import __version__
 
 # SigMF's core has no words for these, so `simulate` writes them in an extension.
 IF_KEY = "gnsswatch:if_hz"
 INVERTED_KEY = "gnsswatch:inverted"
+# `monitor` writes these: the `t_s` of the first sample, and what a clip's run had learnt by then.
+START_KEY = "gnsswatch:start_s"
+BASELINE_KEY = "gnsswatch:baseline"
+
+_MAX_START_S = 1e9
+
+
+def global_fields(sample_format: SampleFormat, description: str) -> dict[str, Any]:
+    return {
+        "core:datatype": str(sample_format.datatype),
+        "core:sample_rate": sample_format.sample_rate_hz,
+        "core:description": description.encode(errors="replace").decode(),
+        "core:recorder": f"gnsswatch {__version__}",
+        "core:extensions": [{"name": "gnsswatch", "version": "1.1.0", "optional": True}],
+        IF_KEY: sample_format.if_hz,
+        INVERTED_KEY: sample_format.inverted,
+    }
 
 
 def sigmf_container(path: Path) -> Container:
@@ -54,11 +73,13 @@ def _describe(path: Path) -> Container:
         raise InputError("it is retuned between captures. Extract the capture with L1.")
 
     rate_hz = float(fields["core:sample_rate"]) if "core:sample_rate" in fields else None
+    if not 0 <= (origin_s := float(fields.get(START_KEY, 0))) < _MAX_START_S:
+        raise InputError(f"its {START_KEY} is {origin_s:g}, which is no time in a run.")
     first_sample_utc = None
     if captures and "core:datetime" in captures[0]:
         stamp = datetime.fromisoformat(captures[0]["core:datetime"])
         late_samples = captures[0].get("core:sample_start", 0) - fields["core:offset"]
-        late = timedelta(seconds=late_samples / rate_hz if rate_hz else 0)
+        late = timedelta(seconds=origin_s + (late_samples / rate_hz if rate_hz else 0))
         first_sample_utc = stamp.replace(tzinfo=stamp.tzinfo or UTC).astimezone(UTC) - late
 
     samples = ByteRange(data_path, first_byte, byte_count)
@@ -71,4 +92,6 @@ def _describe(path: Path) -> Container:
         if_hz=float(fields[IF_KEY]) if IF_KEY in fields else None,
         inverted=bool(fields[INVERTED_KEY]) if INVERTED_KEY in fields else None,
         first_sample_utc=first_sample_utc,
+        origin_s=origin_s,
+        baseline=fields.get(BASELINE_KEY),
     )

@@ -60,7 +60,7 @@ class ZmqIq(Driver):
             raise InputError(f"{name}: packed bits cannot be read from ZeroMQ.")
         self.name, self.sample_format = name, options.sample_format(datatype, options.rate_hz)
         self._host, self._port = address
-        self._sample_bytes = datatype.components * datatype.component_bits // 8
+        self._sample_bytes = datatype.sample_bytes
         self._is_checked = False
 
     def stream(self, sink: Sink) -> None:

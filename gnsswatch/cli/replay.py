@@ -105,12 +105,14 @@ def say_event(event: "Event") -> None:
 
 
 def say_verdict(summary: "Summary", out: Path, *, report: bool) -> None:
-    from gnsswatch.store.run_folder import REPORT
+    from gnsswatch.store.run_folder import CLIPS, REPORT
 
     ending = " (interrupted)" if summary.status == "interrupted" else ""
     say(f"Verdict after {summary.duration_s:g} s{ending}: {summary.verdict}. {summary.message}")
     if place := summary.position:
         say(f"Last fix: {place.lat_deg:.6f}, {place.lon_deg:.6f}, {place.height_m:.1f} m")
+    if (out / CLIPS).is_dir():
+        say(f"Clips: {out / CLIPS}")
     say(f"Report: {out / REPORT}" if report else f"Run folder: {out}")
 
 

@@ -78,6 +78,7 @@ class StoppableSource:
             source.first_sample_utc,
         )
         self.start_s, self.duration_s = source.start_s, source.duration_s
+        self.baseline = getattr(source, "baseline", None)
 
     def blocks(self) -> Iterator["RawSamples"]:
         return self._stop.guard(self._source.blocks(), may_stall=self._may_stall)

@@ -4,7 +4,12 @@ import bisect
 import time
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
+
+GPS_LESS_UTC_S = 18
+"""Since 2017."""
 
 _KEPT_S = 60.0
 
@@ -38,3 +43,18 @@ class Arrivals:
         after = self.stamps[min(place, len(self.stamps) - 1)]
         early_s = after.t_s - t_s
         return Stamp(t_s, after.steady_s - early_s, after.unix_s - early_s)
+
+    def utc(self, t_s: float) -> datetime:
+        return datetime.fromtimestamp(self.at(t_s).unix_s, UTC)
+
+
+@dataclass(frozen=True)
+class ComputerClock:
+    arrivals: Arrivals
+    is_trusted: bool
+    """Whether its time of day is evidence. Its rate always is."""
+    max_backlog_s: float
+    """How old a sample may be when it arrives."""
+
+    def copy(self) -> "ComputerClock":
+        return ComputerClock(Arrivals(self.arrivals.stamps), self.is_trusted, self.max_backlog_s)

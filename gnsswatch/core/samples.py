@@ -50,6 +50,11 @@ class Datatype(StrEnum):
         return int(self[2:].partition("_")[0])
 
     @property
+    def sample_bytes(self) -> int:
+        """In memory, where packed bits take a byte each."""
+        return self.components * max(self.component_bits // 8, 1)
+
+    @property
     def numpy_name(self) -> str:
         """The type of one component on disk; for packed bits, of one unpacked component."""
         return f"{'>' if self.endswith('_be') else '<'}{self[1]}{max(self.component_bits // 8, 1)}"

@@ -8,6 +8,7 @@ from gnsswatch.capture.site import Site
 from gnsswatch.core.arrays import Record, Records
 from gnsswatch.core.records import Epochs, Event, Finding, unknown
 from gnsswatch.detector import place_rules, time_rules
+from gnsswatch.detector.clock_rules import ClockRule
 from gnsswatch.detector.ephemeris_rules import EphemerisRules
 from gnsswatch.features.navigation import NAVIGATION, Second
 from gnsswatch.features.sky_time import SkyTime, sky_times
@@ -28,9 +29,14 @@ class Checked(NamedTuple):
 
 class NavigationChecks:
     def __init__(
-        self, site: Site, *, end_s: float | None = None, first_sample_utc: datetime | None = None
+        self,
+        site: Site,
+        *,
+        end_s: float | None = None,
+        first_sample_utc: datetime | None = None,
+        clock: ClockRule | None = None,
     ) -> None:
-        self._position = site.position
+        self._position, self._clock = site.position, clock
         self._two_times, self._time_jump = time_rules.TwoTimes(), time_rules.TimeJump()
         self._wrong_date = time_rules.WrongDate(site, end_s) if site.date else None
         self._coverage = time_rules.NavCoverage(site, first_sample_utc)
@@ -39,6 +45,14 @@ class NavigationChecks:
         self._misfit, self._fix_jump = place_rules.RangeMisfit(), place_rules.FixJump()
         self._seconds_shown: Counter[str] = Counter()
         self._last_found_s: dict[str, float] = {}
+
+    def learners(self) -> dict[str, object]:
+        """The rules that remember more than the last few seconds."""
+        return {
+            "time_jump": self._time_jump,
+            "fix_jump": self._fix_jump,
+            "ephemeris_rules": self._ephemerides,
+        }
 
     def update(self, epochs: Epochs) -> Checked:
         residuals = _UNKNOWN.repeat(len(epochs.band))
@@ -66,6 +80,8 @@ class NavigationChecks:
             self._time_jump.doubt(skies[0].t_s)
         elif len(skies) == 1:
             found["time jump"] = self._time_jump.check(skies[0], row)
+        if self._clock and len(skies) == 1:
+            found["clock"] = self._clock.check(skies[0])
         return found
 
     def _check_place(self, second: Second, row: Record) -> dict[str, Finding | None]:

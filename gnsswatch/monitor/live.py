@@ -52,7 +52,7 @@ class Feed(Protocol):
     def link(self) -> Link: ...
 
 
-def monitor(
+def monitor_live(
     source: IqSource,
     out: str | os.PathLike[str],
     options: MonitorOptions | None = None,
@@ -83,7 +83,7 @@ def supervise(
     observers: Iterable[Observer],
     should_stop: Callable[[], bool],
 ) -> Summary:
-    """`monitor`, for any feed."""
+    """`monitor_live`, for any feed."""
     require_unused(folder)
     disk = Disk(folder, options.quota_bytes)
     feed.settings |= dataclasses.asdict(options)

@@ -1,6 +1,7 @@
 """The one pipeline: samples to epochs, epochs to residuals, residuals to states and events."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,17 +12,23 @@ import numpy as np
 
 from gnsswatch.capture.site import DateLike, PositionLike, Site
 from gnsswatch.core.arrays import RawSamples, Records
+from gnsswatch.core.clock import ComputerClock, Stamp
 from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
 from gnsswatch.core.version import __version__
 from gnsswatch.detector.alarms import Alarms
+from gnsswatch.detector.clock_rules import ClockRule
 from gnsswatch.detector.model import REDUCED_MODEL, SHIPPED_MODEL, ChannelModel
 from gnsswatch.detector.navigation import NavigationChecks
+from gnsswatch.detector.wording import span
+from gnsswatch.features.channel_residuals import BASELINE_LIFE_S
 from gnsswatch.features.field import FieldResiduals
 from gnsswatch.features.pir import PirResiduals
+from gnsswatch.monitor.baseline import Baseline, baseline_errors_named
 from gnsswatch.monitor.block import Block
+from gnsswatch.monitor.learnt import restore
 from gnsswatch.monitor.opening import Opening, inversion_error
 from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.receiver import Receiver
@@ -80,17 +87,48 @@ def _checked(first: Epochs, opening: Opening) -> Epochs:
 class _Judge:
     """The rest of the pipeline: residuals, model and alarms."""
 
-    def __init__(self, model: ChannelModel, source: IqSource | EpochSource, site: Site) -> None:
-        self._model = model
+    def __init__(
+        self,
+        model: ChannelModel,
+        source: IqSource | EpochSource,
+        site: Site,
+        clock: ComputerClock | None = None,
+    ) -> None:
+        self.site = site
+        self.notes: list[str] = []
+        """They become events of the next block."""
+        self._model, self._clock = model, clock
+        self._clock_rule = ClockRule(clock) if clock else None
         self._first_sample_utc = source.first_sample_utc
+        self._end_s = source.duration_s and source.start_s + source.duration_s
+        self._origin_s = math.nan
         self._pir = PirResiduals(model.card.pir_window_epochs)
-        self._field = FieldResiduals()
-        end_s = source.duration_s and source.start_s + source.duration_s
-        self._navigation = NavigationChecks(site, end_s=end_s, first_sample_utc=source.first_sample_utc)
         self._alarms = Alarms()
+        self._start_learning()
+
+    def learners(self) -> dict[str, object]:
+        return {"field": self._field, **self._navigation.learners()}
+
+    def _start_learning(self) -> None:
+        self._field = FieldResiduals()
+        self._navigation = NavigationChecks(
+            self.site, end_s=self._end_s, first_sample_utc=self._first_sample_utc, clock=self._clock_rule
+        )
+
+    def _mind_outage(self, arrival: Stamp) -> None:
+        """Baselines age by the count of samples, which stands still while the satellites move on."""
+        origin_s = arrival.steady_s - arrival.t_s
+        outage_s, self._origin_s = origin_s - self._origin_s, origin_s
+        if outage_s > BASELINE_LIFE_S:
+            self.site = dataclasses.replace(self.site, date=None)
+            self._start_learning()
+            self.notes.append(f"the baselines are learnt afresh, after {span(outage_s)} without samples")
 
     def __call__(self, epochs: Epochs) -> Block:
         rows, band = epochs.channels, epochs.band
+        t_s = float(band["t_s"][-1])
+        if self._clock:
+            self._mind_outage(self._clock.arrivals.at(t_s))
         pir = self._pir.update(rows)
         field, interference = self._field.update(rows, band)
         probabilities = self._model.classify(rows, pir, field)
@@ -99,7 +137,9 @@ class _Judge:
             band["t_s"], rows, field, probabilities, interference, checked.findings
         )
         alarms = [self._explained(alarm, checked.findings, rows, pir, field) for alarm in alarms]
-        events = (*alarms, *_further_evidence(checked.news, alarms), *epochs.events, *checked.events)
+        notes = [Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=note) for note in self.notes]
+        self.notes.clear()
+        events = (*alarms, *_further_evidence(checked.news, alarms), *epochs.events, *checked.events, *notes)
         return Block(
             channels=rows,
             pir=pir,
@@ -124,9 +164,10 @@ class _Judge:
 
     def _dated(self, event: Event, epochs: Epochs) -> Event:
         began = self._first_sample_utc
+        utc = began + timedelta(seconds=event.t_s) if began else datetime.now(UTC)
         return dataclasses.replace(
             event,
-            utc=began + timedelta(seconds=event.t_s) if began else datetime.now(UTC),
+            utc=self._clock.arrivals.utc(event.t_s) if self._clock else utc,
             gps_time=epochs.gps_time and epochs.gps_time.shifted(event.t_s - float(epochs.band["t_s"][-1])),
         )
 
@@ -142,13 +183,39 @@ def _further_evidence(findings: Sequence[Finding], alarms: list[Event]) -> Itera
 class Pipeline:
     """`run` reads the source. A caller that reads it itself uses `feed` and `finish`."""
 
-    def __init__(self, source: IqSource, model: ChannelModel, *, site: Site, threads: int | None) -> None:
-        self._reception, self._judge = _Reception(source, site, threads), _Judge(model, source, site)
+    def __init__(
+        self,
+        source: IqSource,
+        model: ChannelModel,
+        *,
+        site: Site,
+        threads: int | None,
+        clock: ComputerClock | None = None,
+    ) -> None:
+        """A clip starts from its baseline, and with the site and the clock of its run."""
+        with baseline_errors_named(source.name):
+            if baseline := Baseline.carried_by(source):
+                site, clock = baseline.site_under(site), clock or baseline.computer_clock()
+        self.clock = clock
+        self._reception, self._judge = _Reception(source, site, threads), _Judge(model, source, site, clock)
+        with baseline_errors_named(source.name):
+            if baseline and (missing := restore(self.learners(), baseline.learnt)):
+                self._judge.notes.append(
+                    f"the clip may be judged wrongly: its baseline lacks {', '.join(missing)}"
+                )
         self.settings: dict[str, Any] = dataclasses.asdict(source.sample_format) | {
             "baseband_rate_hz": self._reception.receiver.rate_hz,
             **_settings(source, model, site),
         }
         self.versions = _versions(model)
+
+    @property
+    def site(self) -> Site:
+        return self._judge.site
+
+    def learners(self) -> dict[str, object]:
+        """By name, what a clip's baseline is taken from."""
+        return self._judge.learners() | {"ephemerides": self._reception.receiver.ephemerides}
 
     def run(self) -> Iterator[Block]:
         return map(self._judge, self._reception.run())

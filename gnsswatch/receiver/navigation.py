@@ -71,6 +71,11 @@ class Navigator:
         self._weeks_read: dict[int, tuple[int, float]] = {}
         """By slot: the lock that last brought a week number, and the seconds into the era at which it did."""
 
+    @property
+    def ephemerides(self) -> Records:
+        """As last read, by PRN - 1."""
+        return self._ephemerides
+
     def gps_time(self, t_s: float) -> GpsTime | None:
         if math.isnan(tow_s := self.time.gps_tow_s(t_s)):
             return None

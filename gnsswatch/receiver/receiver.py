@@ -65,6 +65,10 @@ class Receiver:
         self._last_noise_power = 0.0
         self._plan_tick()
 
+    @property
+    def ephemerides(self) -> Records:
+        return self._navigator.ephemerides
+
     def feed(self, raw: RawSamples) -> Iterator[Epochs]:
         """Take any number of whole samples, and yield the epochs that they complete."""
         self._waiting.append(raw)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 SUMMARY, EVENTS, REPORT = "summary.json", "events.jsonl", "report.html"
 OBSERVABLES, RECEIVER = "observables.parquet", "receiver.parquet"
+CLIPS, RECORDING = "clips", "iq"
 
 Status = Literal["running", "complete", "interrupted", "failed"]
 

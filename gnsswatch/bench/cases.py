@@ -12,6 +12,7 @@ from gnsswatch.bench.random_scenarios import ATTACK_FAMILIES, FAMILIES, random_s
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.bench.truth import attack_labels, push_error_m, truth_of
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import IqSource
 
@@ -25,7 +26,7 @@ class Generator:
     name: str
     families: tuple[str, ...]
     scenario: Callable[[str, int], Scenario]
-    source: Callable[[Scenario], IqSource]
+    source: Callable[[Scenario], IqSource | EpochSource]
 
 
 BUILT_IN = Generator(name="built-in", families=FAMILIES, scenario=random_scenario, source=Simulator)

@@ -14,6 +14,7 @@ from gnsswatch.bench.baselines import shipped_baselines
 from gnsswatch.bench.truth import Truth
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.constants import EPOCH_S
+from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import EventKind, SignalClass, Verdict
 from gnsswatch.core.samples import IqSource
@@ -32,7 +33,7 @@ _BLOCKS_PER_COUNT = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    source: IqSource
+    source: IqSource | EpochSource
     truth: Truth
     labels: Callable[[Floats, Integers], Integers]
     """The class at each time and PRN, or `UNKNOWN_CLASS`."""

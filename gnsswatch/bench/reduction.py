@@ -1,10 +1,15 @@
 """Our receiver's epochs, reduced to what GNSS-SDR would have measured on the same samples."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
+from gnsswatch.bench.cases import Generator
+from gnsswatch.bench.scenario import Scenario
 from gnsswatch.capture.gnss_sdr.epochs import CN0_SMOOTHING, EpochMaker, no_measurements
 from gnsswatch.core.arrays import Floats, Record, Records
 from gnsswatch.core.constants import (
@@ -17,6 +22,11 @@ from gnsswatch.core.constants import (
 )
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import Epochs
+from gnsswatch.core.samples import IqSource
+from gnsswatch.monitor.pipeline import receive
+
+PROMPTS_S = {"udp": EPOCH_S, "dumps": CODE_PERIOD_S}
+"""How long a prompt is summed for in each of GNSS-SDR's outputs."""
 
 _SETTLING_EPOCHS = 25
 _RELOCK_EPOCHS = 400  # to acquire, find the bits and read the time
@@ -26,7 +36,7 @@ _CHANNEL = np.dtype([("lock", "i8"), ("epochs", "i8"), ("hidden_until", "i8"), (
 
 
 def reduced(run: Iterable[Epochs], seed: int, *, prompt_s: float = EPOCH_S) -> Iterator[Epochs]:
-    """`prompt_s` is an epoch for UDP and a code period for dumps. GNSS-SDR has locked before the run."""
+    """GNSS-SDR is taken to have locked before the run."""
     rng, channels, maker = np.random.default_rng(seed), np.zeros(PRN_COUNT, _CHANNEL), None
     for number, epochs in enumerate(run):
         rows = epochs.channels
@@ -80,3 +90,24 @@ def _reduce(
                 out.lock, out.cn0_dbhz, out.doppler_hz = channel.lock, channel.cn0_dbhz, row.TCD
                 out.phase_cycles, out.code_delay_s = row.CP, row.code_range_m / LIGHT_SPEED_MPS
                 out.tow_s, out.rx_s = row.TOW, row.RX
+
+
+class _ReducedSource:
+    """An `EpochSource`."""
+
+    def __init__(self, generator: Generator, prompt_s: float, scenario: Scenario) -> None:
+        self._source = cast(IqSource, generator.source(scenario))
+        self._prompt_s, self._seed = prompt_s, scenario.seed
+        self.name, self.first_sample_utc = self._source.name, self._source.first_sample_utc
+        self.start_s, self.duration_s = self._source.start_s, self._source.duration_s
+
+    def epochs(self) -> Iterator[Epochs]:
+        return reduced(receive(self._source, threads=1), self._seed, prompt_s=self._prompt_s)
+
+
+def reduced_generator(generator: Generator, form: str) -> Generator:
+    """`form` is a key of `PROMPTS_S`."""
+    source = functools.partial(_ReducedSource, generator, PROMPTS_S[form])
+    return dataclasses.replace(
+        generator, name=f"{generator.name} (reduced to GNSS-SDR's {form})", source=source
+    )

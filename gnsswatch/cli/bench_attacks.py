@@ -46,6 +46,10 @@ def attacks(
         str | None,
         Option(metavar="PATH", help="That program, if it is not on PATH. It implies the generator."),
     ] = None,
+    reduced: Annotated[
+        Literal["udp", "dumps"] | None,
+        Option(help="Judge only what GNSS-SDR would give in that form, by default with the model for it."),
+    ] = None,
     manifest: Annotated[
         Path | None, Option(metavar="FILE", help="Score the recordings in this CSV, and simulate nothing.")
     ] = None,
@@ -66,6 +70,7 @@ def attacks(
         "--families": families,
         "--generator": generator_name,
         "--gps-sdr-sim": gps_sdr_sim,
+        "--reduced": reduced,
     }
     if manifest and (given := [flag for flag, value in simulation_flags.items() if value is not None]):
         raise InputError(f"{given[0]} is for simulated runs, and does not go with --manifest.")
@@ -85,6 +90,11 @@ def attacks(
 
     is_outside = generator_name == "gps-sdr-sim" or gps_sdr_sim is not None
     generator = outside_generator(gps_sdr_sim) if is_outside else BUILT_IN
+    if reduced:
+        from gnsswatch.bench.reduction import reduced_generator
+        from gnsswatch.detector.model import REDUCED_MODEL
+
+        generator, model = reduced_generator(generator, reduced), model or REDUCED_MODEL
     seed = bench_flags.FIRST_SEED if seed is None else seed
     names = [name.strip().lower() for some in families or () for name in some.split(",")]
     cases = simulated_cases(generator, names, DEFAULT_RUNS if runs is None else runs, benign_hours, seed)

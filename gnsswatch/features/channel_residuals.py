@@ -118,6 +118,8 @@ def write_residuals(state: Record, row: Record, out: Record) -> None:
         sigma = shape_sigma(state, 2 * _SMOOTH_EPOCHS)
         out.level_change_db = level_db(state.snr) - state.base_level_db
         out.phase_jitter_change_db = _jitter_db(state) - state.base_jitter_db
+        if math.isnan(row.EC):
+            return
         out.asymmetry_sigmas = abs(_largest_change(state, ASYMMETRY)) / sigma
         out.width_sigmas = _largest_change(state, WIDTH) / sigma
         out.quadrature_sigmas = abs(_largest_change(state, QUADRATURE)) / sigma

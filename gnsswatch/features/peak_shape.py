@@ -21,12 +21,14 @@ def has_peak(state: Record, row: Record) -> bool:
     """A channel may lock on a jammer's carrier, which is as strong on every tap. Call once an epoch."""
     outer = min(abs(row.taps[0]), abs(row.taps[-1]))
     state.flatness += (min(outer / row.PC, 1.0) - state.flatness) / _FLATNESS_EPOCHS
-    return bool(state.flatness < _FLAT)
+    return not state.flatness >= _FLAT  # another receiver's rows have no taps
 
 
 @step
 def write_peak_shape(state: Record, row: Record, out: Record) -> None:
     """`skew` and `twist` are left with their signs."""
+    if math.isnan(row.EC):
+        return
     weight, shape, quick = 1 / min(state.epochs, _SLOW_EPOCHS), state.slow_shape, state.shape_snr
     largest = 0.0
     for kind in range(SHAPE[0]):

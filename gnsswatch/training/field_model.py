@@ -57,7 +57,7 @@ def _slope(name: str) -> int:
     return any(word in name for word in _INCRIMINATING) - any(word in name for word in _EXCUSING)
 
 
-_FIXED = {
+FIXED = {
     "min_child_weight": 5,
     "max_bin": 128,
     "monotone_constraints": tuple(map(_slope, FIELD_NAMES)),
@@ -83,7 +83,7 @@ def search(
         particles=particles,
         iterations=iterations,
         bounds=_BOUNDS,
-        fixed=_FIXED,
+        fixed=FIXED,
         on_trial=on_trial,
     )
 

@@ -35,9 +35,10 @@ RECORD_TYPES = (np.dtype(_FIELDS), np.dtype([*_FIELDS, ("tow_ms", "<u8"), ("week
 
 _CHANNEL_NAME = re.compile(r"(.*?)\d+\.dat")
 _HEAD_RECORDS = 200
-_CHUNK_RECORDS = 20_000
+_CHUNK_RECORDS = 4000
 _WINDOW_EPOCHS = 10 * EPOCHS_PER_S
 _BIT_TOLERANCE_S = 1e-5
+_SETTLING_BITS = 5 * EPOCHS_PER_S  # until then the code loop still pulls in, which looks like a push
 
 
 def _is_sound(records: Records) -> Flags:
@@ -100,18 +101,22 @@ class _File:
         """When each record's next code period begins."""
         return np.asarray((records["sample"] + records["code_start_samples"].astype(float)) / self.rate_hz)
 
-    def whole_bits(self, records: Records) -> Flags:
+    def settled_bits(self, records: Records) -> Flags:
         """For each pair of records. Only after bit sync are they a bit apart, and false locks never are."""
         prns = records["prn"]
         is_known = np.isfinite([records[name] for name in ("prompt_i", "prompt_q", "phase_rad", "cn0_dbhz")])
         is_usable = is_known.all(axis=0) & (prns >= 1) & (prns <= PRN_COUNT)
         is_a_bit = np.abs(np.diff(self.times_s(records)) - EPOCH_S) < _BIT_TOLERANCE_S
-        return np.asarray(is_a_bit & (prns[1:] == prns[:-1]) & is_usable[1:] & is_usable[:-1])
+        is_a_bit &= (prns[1:] == prns[:-1]) & is_usable[1:] & is_usable[:-1]
+        places = np.arange(is_a_bit.size)
+        return np.asarray(places - np.maximum.accumulate(np.where(is_a_bit, -1, places)) > _SETTLING_BITS)
 
     def first_bit_s(self) -> float:
+        held = np.empty(0, self.record_type)
         for chunk in self.chunks():
-            if (is_bit := self.whole_bits(chunk)).any():
-                return float(self.times_s(chunk)[is_bit.argmax()])
+            held = np.concatenate([held[-_SETTLING_BITS - 1 :], chunk])
+            if (is_bit := self.settled_bits(held)).any():
+                return float(self.times_s(held)[is_bit.argmax()])
         return math.inf
 
     def last_s(self) -> float:
@@ -135,7 +140,7 @@ class _Channel:
         file, records = self._file, self._records_around(t_s[0], t_s[-1])
         times_s = file.times_s(records)
         later = times_s.searchsorted(t_s)
-        epochs = np.flatnonzero(np.pad(file.whole_bits(records), 1)[later])
+        epochs = np.flatnonzero(np.pad(file.settled_bits(records), 1)[later])
         later, t_s = later[epochs], t_s[epochs]
         before, after = records[later - 1], records[later]
         into_bit = (t_s - times_s[later - 1]) / (times_s[later] - times_s[later - 1])
@@ -152,7 +157,7 @@ class _Channel:
     def _records_around(self, first_s: float, last_s: float) -> Records:
         while True:
             times_s = self._file.times_s(self._held)
-            self._held = self._held[max(int(times_s.searchsorted(first_s)) - 1, 0) :]
+            self._held = self._held[max(int(times_s.searchsorted(first_s)) - 1 - _SETTLING_BITS, 0) :]
             if (times_s.size and times_s[-1] >= last_s) or (chunk := next(self._chunks, None)) is None:
                 return self._held
             self._held = np.concatenate([self._held, chunk])
@@ -231,7 +236,7 @@ def open_tracking_dumps(
     files = tuple(_File(one, head.dtype, rate_hz) for one, head in heads.items())
     first_s, last_s = min(file.first_bit_s() for file in files), max(file.last_s() for file in files)
     if math.isinf(first_s):
-        raise InputError(f"{path}: no channel reached bit sync, so GNSS-SDR tracked no satellite for long.")
+        raise InputError(f"{path}: no channel kept bit sync for 5 s, so there is nothing to judge.")
     end_s = min(last_s, options.start_s + (options.duration_s or math.inf))
     first_epoch = math.floor(max(first_s, options.start_s) * EPOCHS_PER_S)
     if (epoch_count := math.floor(end_s * EPOCHS_PER_S + 1e-6) - first_epoch) < 1:

@@ -60,10 +60,12 @@ class Regrouper:
         return max(self._newest + 1, self._next)
 
     def _keep(self, reading: Reading) -> None:
-        if (epoch := reading.epoch + self._shift) >= self._next:
+        """One that comes too late still makes the others wait for its satellite."""
+        epoch = reading.epoch + self._shift
+        self._newest_by_prn[reading.prn] = max(epoch, self._newest_by_prn.get(reading.prn, epoch))
+        self._newest = max(self._newest, epoch)
+        if epoch >= self._next:
             self._waiting.setdefault(epoch, []).append(reading)
-            self._newest_by_prn[reading.prn] = max(epoch, self._newest_by_prn.get(reading.prn, 0))
-            self._newest = max(self._newest, epoch)
 
     def _follow_strays(self) -> None:
         first, rate_hz = min(stray.epoch for stray in self._strays), self._strays[0].rate_hz

@@ -1,0 +1,81 @@
+"""Rebuild the model for GNSS-SDR's observables: `python -m gnsswatch.training.reduced [FOLDER]`.
+
+It learns from the shipped model's scenarios by the same code, once our receiver's epochs have been reduced.
+"""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gnsswatch.bench.parallel import run_jobs
+from gnsswatch.bench.random_scenarios import random_scenario
+from gnsswatch.bench.reduction import PROMPTS_S, reduced
+from gnsswatch.bench.scenario import Scenario
+from gnsswatch.bench.simulator import Simulator
+from gnsswatch.core.records import Epochs
+from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
+from gnsswatch.features.names import FIELD_NAMES
+from gnsswatch.monitor.pipeline import receive
+from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
+from gnsswatch.training.curriculum import training_runs
+from gnsswatch.training.field_model import FIXED, fit_falseness, fit_kinds
+from gnsswatch.training.rows import Rows, joined, labelled_rows
+from gnsswatch.training.swarm import objective
+
+CURRICULUM_ROUNDS = 20
+
+# GNSS-SDR's phase loop is quick enough to empty a bit's prompt Q, and ours is not.
+_UNFAITHFUL = ("phase_jitter_change_db",)
+# With less to go by, harmless things pass for attacks more easily.
+_AUTHENTIC_WEIGHT = 2.0
+_PARAMETERS = {"max_depth": 5, "learning_rate": 0.1, "subsample": 0.7, "colsample_bynode": 0.4}
+_ROUNDS = 200
+
+
+def reduced_rows(scenario: Scenario, run: Sequence[Epochs]) -> Rows:
+    """As both UDP and the dumps would give them: one model serves the two."""
+    rows = joined(
+        labelled_rows(scenario, list(reduced(run, scenario.seed, prompt_s=prompt_s)))
+        for prompt_s in PROMPTS_S.values()
+    )
+    rows.features[:, np.isin(FIELD_NAMES, _UNFAITHFUL)] = np.nan
+    return rows
+
+
+def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> ModelCard:
+    rows = joined(runs)
+    rows.weights[rows.labels == 0] *= _AUTHENTIC_WEIGHT
+    files = {
+        BOOSTER: fit_falseness(rows, objective(2) | FIXED | _PARAMETERS, _ROUNDS),
+        KINDS: fit_kinds(rows),
+    }
+    card = ModelCard(
+        name="reduced",
+        version=hashlib.sha256(b"".join(files.values())).hexdigest()[:8],
+        features=FIELD_NAMES,
+        classes=CLASS_NAMES,
+        training={
+            "data": "simulated, and reduced to GNSS-SDR's observables; labels come from each scenario's settings",
+            "scenarios": len(runs),
+            "rows": len(rows.labels),
+            "rounds": _ROUNDS,
+            "parameters": _PARAMETERS,
+        },
+    )
+    write_model_folder(folder, card, files)
+    return card
+
+
+def _simulated_rows(run: tuple[str, int]) -> Rows:
+    scenario = random_scenario(*run)
+    return reduced_rows(scenario, list(receive(Simulator(scenario), threads=1)))
+
+
+if __name__ == "__main__":
+    finished = dict(run_jobs(_simulated_rows, training_runs(CURRICULUM_ROUNDS)))
+    fit_reduced(
+        [finished[run] for run in sorted(finished)], Path(sys.argv[1]) if sys.argv[1:] else REDUCED_MODEL
+    )

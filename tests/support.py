@@ -1,6 +1,7 @@
 """Helpers that many tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -105,3 +106,9 @@ def write_rinex(path, ephemerides):
             lines.append(opening + "".join(f"{value:19.12E}" for value in values))
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

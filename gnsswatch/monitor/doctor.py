@@ -1,10 +1,10 @@
 """A few seconds' check of a front end: is it fit to monitor with, and what should change?"""
 
 import statistics
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from time import monotonic, perf_counter
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def take_excerpt(source: IqSource, duration_s: float = DEFAULT_S) -> Excerpt:
     for block in _blocks_of(source, duration_s):
         blocks.append(block[: wanted - sizes[-1]])
         sizes.append(sizes[-1] + block.size)
-        arrivals_s.append(time.monotonic())
+        arrivals_s.append(monotonic())
         if sizes[-1] >= wanted:
             break
     if not blocks:
@@ -89,10 +89,10 @@ def _blocks_of(source: IqSource, duration_s: float) -> Iterator[RawSamples]:
     if not isinstance(source, LiveSource):
         yield from source.blocks()
         return
-    limit_s = time.monotonic() + duration_s + _PATIENCE_S
+    limit_s = monotonic() + duration_s + _PATIENCE_S
     with source:
         for item in source.items():
-            if time.monotonic() > limit_s:
+            if monotonic() > limit_s:
                 return
             if isinstance(item, Chunk):
                 yield item.raw
@@ -165,7 +165,7 @@ def _follow(excerpt: Excerpt) -> tuple[list[Event], float | None]:
         for block in watch(excerpt):
             events += block.events
             if block.t_s - excerpt.start_s >= _START_UP_S + len(marks) - 1e-6:
-                marks.append(time.perf_counter())
+                marks.append(perf_counter())
     # The median leaves out a second in which a kernel was compiled.
     return events, statistics.median_low(np.diff(marks).tolist()) if len(marks) > 1 else None
 

@@ -11,7 +11,7 @@ from gnsswatch.store.page import PLOT_CONFIG, PLOT_LAYOUT, Figure
 FORMAT_VERSION = 1
 
 _NO_SAMPLES = "GNSS-SDR's observables do not give this."
-_HEIGHT = 250
+_HEIGHT, _SKY_HEIGHT = 250, 320
 
 
 def status_document(now: Snapshot) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _panels(now: Snapshot) -> dict[str, Figure | str]:
     plots = Plots(digest, [event for event in now.events if event.t_s >= from_s], from_s, first_alarm_s=None)
     panels: dict[str, Figure | str] = dict.fromkeys(("timeline", "cn0", "peaks"), "No satellite is in lock.")
     if cn0 := plots.by_satellite("CN0", "dB-Hz"):
-        panels |= {"timeline": plots.timeline(), "cn0": cn0 | {"layout": cn0["layout"] | {"height": _HEIGHT}}}
+        panels |= {"timeline": plots.timeline(), "cn0": cn0}
     if (rate_hz := now.start.settings.get("baseband_rate_hz")) is None:
         return panels | dict.fromkeys(("peaks", "spectrum", "waterfall", "sky", "position"), _NO_SAMPLES)
     panels |= {"spectrum": plots.spectrum(rate_hz), "waterfall": plots.waterfall(rate_hz)}
@@ -67,7 +67,7 @@ def _panels(now: Snapshot) -> dict[str, Figure | str]:
     if not digest.fixes["t_s"].size:
         return panels | dict.fromkeys(("sky", "position"), NO_FIX)
     sky = plots.sky()
-    sky["layout"]["height"] = _HEIGHT
+    sky["layout"]["height"] = _SKY_HEIGHT
     return panels | {"sky": sky, "position": plots.position_and_clock()}
 
 

@@ -57,7 +57,7 @@ class LogLines(Board):
             facts = "; ".join(f"{fact.name.lower()} {fact.text}" for fact in health_facts(now))
             self._say(
                 f"{utc_text(datetime.now(UTC))} {now.t_s or 0:9.2f} s  "
-                f"status {state}: {now.satellites if now.latest else 0} satellites; {facts}"
+                f"status {state}: {0 if now.is_stale else now.satellites} satellites; {facts}"
             )
 
     def _say(self, line: str, colour: str = "") -> None:
@@ -81,6 +81,7 @@ class LivePanel(LogLines):
     def on_start(self, start: Start) -> None:
         super().on_start(start)
         self._live.start()
+        self._console.show_cursor()  # a killed run could not bring it back
         self._show()
 
     def on_end(self, summary: Summary | None) -> None:

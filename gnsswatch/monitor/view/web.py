@@ -2,9 +2,9 @@
 
 import functools
 import ipaddress
+import math
 import socket
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -42,7 +42,7 @@ _HEADERS = [
 ]
 _MAX_CONNECTIONS = 200
 _FIGURES_LIFE_S = 0.9
-_FAREWELL_S = 1.0  # a page asks twice in this time
+_FAREWELL_S = 3.0  # for an open page to learn how the run ended
 
 
 def _listen(address: str) -> socket.socket:
@@ -77,8 +77,8 @@ class Dashboard(Board):
         self.is_public = not ipaddress.ip_address(number).is_loopback
         self._registry = CollectorRegistry()
         self._registry.register(Metrics(lambda: self.snapshot))
-        self._drawing = threading.Lock()
-        self._figures_json, self._drawn_at_s, self._asked_at_s = b"", -_FIGURES_LIFE_S, -_FAREWELL_S
+        self._drawing, self._end_was_read = threading.Lock(), threading.Event()
+        self._figures_json, self._drawn_at_s, self._asked_at_s = b"", -math.inf, -math.inf
         # A foreign site can point its own name at loopback, and so have a browser read this server for it.
         names = ["*"] if self.is_public else [*_LOOPBACK_NAMES, host]
         app = Starlette(
@@ -101,8 +101,8 @@ class Dashboard(Board):
 
     def on_end(self, summary: Summary | None) -> None:
         super().on_end(summary)
-        if steady_s() - self._asked_at_s < _FAREWELL_S:
-            time.sleep(_FAREWELL_S)
+        if steady_s() - self._asked_at_s < 2 * _FAREWELL_S:
+            self._end_was_read.wait(_FAREWELL_S)
         self.close()
 
     def close(self) -> None:
@@ -128,8 +128,10 @@ class Dashboard(Board):
         ]
 
     def _status(self, request: Request) -> Response:
-        self._asked_at_s = steady_s()
-        return Response(msgspec.json.encode(status_document(self.snapshot)), media_type="application/json")
+        self._asked_at_s, now = steady_s(), self.snapshot
+        if now.ending:
+            self._end_was_read.set()
+        return Response(msgspec.json.encode(status_document(now)), media_type="application/json")
 
     def _figures(self, request: Request) -> Response:
         """However many ask, they are drawn about once a second: the receiver shares this interpreter."""

@@ -91,6 +91,7 @@ async function repeat(everyMs, job) {
 
 repeat(STATUS_EVERY_MS, async () => {
   const status = await ask("status.json");
+  document.body.classList.toggle("silent", !status);
   if (status) showStatus(status);
   else showSilence();
 });

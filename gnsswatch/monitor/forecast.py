@@ -1,8 +1,8 @@
 """How much of the disk a live run will take."""
 
-from gnsswatch.store.disk import QUIET_SHARE, Disk, size_text
+from gnsswatch.store.disk import QUIET_SHARE, RECORDING_SHARE, Disk, size_text
 
-TABLE_BYTES_PER_S = 0.5e9 / 3600
+TABLE_BYTES_PER_S = 0.6e9 / 3600
 """With ten satellites."""
 
 _THINNED_SHARE = 0.03
@@ -20,7 +20,8 @@ def forecast(disk: Disk, *, thin: bool, recorded_bytes_per_s: float, clip_bytes:
     bytes_per_s = TABLE_BYTES_PER_S * (_THINNED_SHARE if thin else 1) + recorded_bytes_per_s
     room_bytes, room = float(disk.free_bytes), f"The free {size_text(disk.free_bytes)}"
     if disk.quota_bytes and disk.quota_bytes < disk.free_bytes:
-        room_bytes, room = QUIET_SHARE * disk.quota_bytes, f"The quota of {size_text(disk.quota_bytes)}"
+        share = RECORDING_SHARE if recorded_bytes_per_s else QUIET_SHARE
+        room_bytes, room = share * disk.quota_bytes, f"The quota of {size_text(disk.quota_bytes)}"
     clips = f", and {size_text(clip_bytes)} an alarm" if clip_bytes else ""
     return (
         f"Disk: about {size_text(bytes_per_s * _HOUR_S)} an hour{clips}. "

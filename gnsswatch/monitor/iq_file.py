@@ -13,7 +13,7 @@ from gnsswatch.core.arrays import RawSamples
 from gnsswatch.core.constants import L1_HZ
 from gnsswatch.core.records import Event
 from gnsswatch.core.samples import SampleFormat
-from gnsswatch.store.disk import Disk, Lane
+from gnsswatch.store.disk import ALARM_SHARE, RECORDING_SHARE, Disk, Lane
 from gnsswatch.store.files import pretty_json, write_whole
 
 _SIGMF_VERSION = "1.2.0"
@@ -35,7 +35,8 @@ class IqFile:
         self.samples = 0
         self._stem, self._format, self._start_s = stem, sample_format, start_s
         self._lane = lane
-        self._store = partial(disk.store, "clips" if is_clip else "the IQ", is_alarm=is_clip)
+        what, share = ("clips", ALARM_SHARE) if is_clip else ("the IQ", RECORDING_SHARE)
+        self._store = partial(disk.store, what, share=share)
         self._captures: dict[int, dict[str, Any]] = {}
         self._annotations: list[dict[str, Any]] = []
         self._stream: BinaryIO | None = None

@@ -9,6 +9,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from gnsswatch.capture.live import LiveSource
 from gnsswatch.core.arrays import RawSamples
 from gnsswatch.core.constants import EPOCH_S
@@ -18,7 +20,7 @@ from gnsswatch.monitor.baseline import Baseline
 from gnsswatch.monitor.block import Block
 from gnsswatch.monitor.iq_file import IqFile
 from gnsswatch.monitor.learnt import snapshot
-from gnsswatch.monitor.pipeline import Pipeline
+from gnsswatch.monitor.pipeline import EPHEMERIDES, Pipeline
 from gnsswatch.monitor.recorder import PART_S
 from gnsswatch.store.disk import Disk, Lane
 from gnsswatch.store.run_folder import CLIPS, RECORDING
@@ -163,6 +165,9 @@ class Clips(Keeper):
             self._disk.note("clips", _TOO_SLOW)
             return
         start_s, learnt = self._learnt[0]
+        # An ephemeris takes longer to read than the clip has before its alarm.
+        then, now = learnt[EPHEMERIDES], self._pipeline.learners()[EPHEMERIDES]
+        learnt = learnt | {EPHEMERIDES: np.where(then["prn"] > 0, then, np.asarray(now))}
         stem = self._disk.folder / CLIPS / f"{self._count:04d}-{alarm.kind}"
         file = IqFile(stem, self._format, start_s, self._disk, self._lane, is_clip=True)
         description = f"GPS L1 from {self._source.name}, around the {alarm.kind} alarm at {alarm.t_s:.2f} s."

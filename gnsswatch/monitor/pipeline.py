@@ -33,6 +33,8 @@ from gnsswatch.monitor.opening import Opening, inversion_error
 from gnsswatch.receiver.acquisition import InvertedSpectrumError
 from gnsswatch.receiver.receiver import Receiver
 
+EPHEMERIDES = "ephemerides"
+
 
 class _Reception:
     """The receiver's half of the pipeline. It tells why, when the opening shows no satellite."""
@@ -215,7 +217,7 @@ class Pipeline:
 
     def learners(self) -> dict[str, object]:
         """By name, what a clip's baseline is taken from."""
-        return self._judge.learners() | {"ephemerides": self._reception.receiver.ephemerides}
+        return self._judge.learners() | {EPHEMERIDES: self._reception.receiver.ephemerides}
 
     def run(self) -> Iterator[Block]:
         return map(self._judge, self._reception.run())

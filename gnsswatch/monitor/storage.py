@@ -14,7 +14,7 @@ from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import STATES, Event, Verdict
 from gnsswatch.monitor.block import Block, observable_columns, receiver_columns
 from gnsswatch.store.compaction import compact
-from gnsswatch.store.disk import Disk, Lane
+from gnsswatch.store.disk import ALARM_SHARE, QUIET_SHARE, Disk, Lane
 from gnsswatch.store.files import sync
 from gnsswatch.store.run_folder import EVENTS, RunWriter, Summary
 
@@ -111,7 +111,10 @@ class LiveWriter:
             written_bytes = self._run.observables.write(observable_columns(blocks))
             return written_bytes + self._run.receiver.write(receiver_columns(blocks))
 
-        if self._disk.store(_ROWS, size_bytes, write, is_alarm=is_alarm) and blocks:
+        if (
+            self._disk.store(_ROWS, size_bytes, write, share=ALARM_SHARE if is_alarm else QUIET_SHARE)
+            and blocks
+        ):
             self._part_ends_s.append(blocks[-1].t_s)
 
     def _note_busy(self, first_s: float, last_s: float) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from gnsswatch.core.errors import InputError
 
-QUIET_SHARE = 0.9
-"""Of a quota. The rest is kept for alarms."""
+RECORDING_SHARE, QUIET_SHARE, ALARM_SHARE = 0.7, 0.9, 1.0
+"""How full a quota may be for each to be stored: all the IQ, quiet rows, and an alarm's rows and clip."""
 
 _LEFT_FREE_BYTES, _LEFT_FREE_SHARE = 200_000_000, 0.02
 _RESERVE, _RESERVE_BYTES = ".reserve", 1 << 18
@@ -46,7 +46,7 @@ class Disk:
         self.failure: OSError | None = None
         """The first that cost any data."""
         self.news: deque[str] = deque()
-        self._quota_reason = f"the quota of {size_text(quota_bytes or 0)} is all but used"
+        self._quota_reason = f"the quota of {size_text(quota_bytes or 0)} has no more room for it"
         self._reasons: dict[str, str] = {}
         self._lock = threading.Lock()
         self.measure()
@@ -69,9 +69,8 @@ class Disk:
         with self._lock:
             self.used_bytes += size_bytes
 
-    def store(self, what: str, size_bytes: int, write: Callable[[], int], *, is_alarm: bool) -> bool:
+    def store(self, what: str, size_bytes: int, write: Callable[[], int], *, share: float) -> bool:
         """Call `write`, which returns the bytes that it added, if about `size_bytes` are allowed."""
-        share = 1.0 if is_alarm else QUIET_SHARE
         if self.quota_bytes and self.used_bytes + size_bytes > share * self.quota_bytes:
             self.note(what, self._quota_reason)
             return False
@@ -82,7 +81,7 @@ class Disk:
         except OSError as error:
             self.fail(what, error)
             return False
-        if not (is_alarm and self._reasons.get(what) == self._quota_reason):
+        if not (share == ALARM_SHARE and self._reasons.get(what) == self._quota_reason):
             self.note(what, "")
         return True
 

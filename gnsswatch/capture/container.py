@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -56,7 +55,8 @@ class ByteRange:
         left_bytes = sys.maxsize if self.byte_count is None else self.byte_count - skip_bytes
         if self.path is None and sys.stdin is None:
             raise InputError("it is closed.")
-        with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as stream:
+        # Not `sys.stdin` itself: Python aborts on leaving if a capture thread is still waiting on that.
+        with self.path.open("rb") if self.path else open(sys.stdin.fileno(), "rb", closefd=False) as stream:
             if self.byte_count is not None:
                 stream.seek(self.first_byte + skip_bytes)
             else:

@@ -20,6 +20,7 @@ BUFFER_S = 10.0
 STALL_S = 2.0
 
 _MAX_BUFFER_BYTES = 512 << 20
+_PLAYBACK_BUFFER_S = 2.0
 _JOINED_S = 0.2
 _RETRY_WAITS_S = (0.25, 0.5, 1.0, 2.0)
 _LOSSES_TOLD_EVERY_S = 1.0
@@ -72,7 +73,7 @@ class LiveSource:
 
         datatype, self._rate_hz = self.sample_format.datatype, self.sample_format.sample_rate_hz
         self._components = datatype.components
-        buffer_s = BUFFER_S if driver.is_live else 2 * _JOINED_S
+        buffer_s = BUFFER_S if driver.is_live else _PLAYBACK_BUFFER_S
         self._capacity = min(round(buffer_s * self._rate_hz), _MAX_BUFFER_BYTES // datatype.sample_bytes)
         self._wanted = max(round(duration_s * self._rate_hz), 1) if duration_s else math.inf
         self._thread = threading.Thread(target=self._capture, name="capture", daemon=True)

@@ -21,7 +21,6 @@ from gnsswatch.core.samples import Datatype, SampleFormat
 
 _T = TypeVar("_T")
 
-_BLOCK_EPOCHS = 10
 _MAX_BLOCK_BITS = 8 << 23
 
 
@@ -35,6 +34,7 @@ class Recording:
     first_sample: int
     sample_count: int | None
     read: Reader = field(repr=False)
+    block_epochs: int = 10
     origin_s: float = 0.0
     baseline: object = field(default=None, repr=False)
     """That of a clip, as its metadata has it."""
@@ -51,7 +51,7 @@ class Recording:
         datatype = self.sample_format.datatype
         epoch_samples = math.ceil(self.sample_format.sample_rate_hz * EPOCH_S)
         epoch_bits = epoch_samples * datatype.components * max(datatype.component_bits, 8)
-        block_samples = epoch_samples * min(max(_MAX_BLOCK_BITS // epoch_bits, 1), _BLOCK_EPOCHS)
+        block_samples = epoch_samples * min(max(_MAX_BLOCK_BITS // epoch_bits, 1), self.block_epochs)
         done_samples, is_silent = 0, True
         with _errors_named(self.name):
             for block in self.read(datatype, self.first_sample, block_samples):

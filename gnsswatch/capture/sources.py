@@ -1,5 +1,6 @@
 """From the text of a SOURCE to a live source. docs/sources.md describes each."""
 
+import dataclasses
 import math
 import os
 from pathlib import Path
@@ -48,6 +49,8 @@ def open_live(
     recording = open_recording(source, options)
     _refuse_radio_options(recording.name, radio)
     is_pipe = str(source) == "-" or Path(source).is_fifo()  # whatever writes to it sets the pace
+    if is_pipe:
+        recording = dataclasses.replace(recording, block_epochs=1)
     return play(recording, (math.inf if is_pipe else 1.0) if speed is None else speed)
 
 

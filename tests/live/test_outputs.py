@@ -145,6 +145,17 @@ def test_sigterm_ends_a_run_in_good_order(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+def test_sigterm_ends_a_run_on_a_silent_pipe(tmp_path):
+    arguments = [*COMMAND, "monitor", "-", "--preset", "rtlsdr", "--no-report", "--out", tmp_path]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(jammed_bytes(0, 3))
+        process.stdin.flush()
+        wait_until(lambda: (tmp_path / "summary.json").exists() and told(Run(tmp_path), "stalled"))
+        process.terminate()
+        assert process.wait(100) == 0
+    assert Run(tmp_path).summary.duration_s == 3
+
+
 def test_sigkill_leaves_a_folder_that_opens_with_every_event(tmp_path):
     with monitoring(tmp_path, jammed_bytes()) as (process, verdicts):
         heard = events_until(verdicts, 9.4)
@@ -197,8 +208,8 @@ def compiled():
     kernels = [one for one in gc.get_objects() if isinstance(one, numba.core.registry.CPUDispatcher)]
     return {(one.__module__, one.__name__, len(one.signatures)) for one in kernels if one.signatures}
 
-troubles = {"attack": {"start_s": 30, "advantage_db": 6, "delay_us": 50}, "gaps": [{"at_s": 33, "samples": 999}]}
-source = gnsswatch.Simulator(scenario(35, front_end={"format": "cu8"}, **troubles))
+attack, gaps = {"start_s": 30, "advantage_db": 6, "delay_us": 50}, [{"at_s": 33, "samples": 999}]
+source = gnsswatch.Simulator(scenario(35, front_end={"format": "cu8"}, attack=attack, gaps=gaps))
 next(source.blocks())
 warm_up(source.sample_format, load_model(None), 1)
 before = compiled()

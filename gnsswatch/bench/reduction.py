@@ -10,7 +10,7 @@ import numpy as np
 
 from gnsswatch.bench.cases import Generator
 from gnsswatch.bench.scenario import Scenario
-from gnsswatch.capture.gnss_sdr.epochs import CN0_SMOOTHING, EpochMaker, no_measurements
+from gnsswatch.capture.gnss_sdr.epochs import CN0_SMOOTHING, DUMPS, UDP, EpochMaker, Output, no_measurements
 from gnsswatch.core.arrays import Floats, Record, Records
 from gnsswatch.core.constants import (
     CODE_NOISE_BANDWIDTH_HZ,
@@ -25,8 +25,7 @@ from gnsswatch.core.records import Epochs
 from gnsswatch.core.samples import IqSource
 from gnsswatch.monitor.pipeline import receive
 
-PROMPTS_S = {"udp": EPOCH_S, "dumps": CODE_PERIOD_S}
-"""How long a prompt is summed for in each of GNSS-SDR's outputs."""
+OUTPUTS = {"udp": UDP, "dumps": DUMPS}
 
 _SETTLING_EPOCHS = 25
 _RELOCK_EPOCHS = 400  # to acquire, find the bits and read the time
@@ -35,19 +34,19 @@ _LOST_BELOW_DBHZ = 29.0
 _CHANNEL = np.dtype([("lock", "i8"), ("epochs", "i8"), ("hidden_until", "i8"), ("cn0_dbhz", "f8")])
 
 
-def reduced(run: Iterable[Epochs], seed: int, *, prompt_s: float = EPOCH_S) -> Iterator[Epochs]:
+def reduced(run: Iterable[Epochs], seed: int, output: Output) -> Iterator[Epochs]:
     """GNSS-SDR is taken to have locked before the run."""
     rng, channels, maker = np.random.default_rng(seed), np.zeros(PRN_COUNT, _CHANNEL), None
     for number, epochs in enumerate(run):
         rows = epochs.channels
         if maker is None:
-            maker = EpochMaker(prompt_s=prompt_s, start_s=float(epochs.band["t_s"][0]) - EPOCH_S)
+            maker = EpochMaker(output, float(epochs.band["t_s"][0]) - EPOCH_S)
         noise = rng.standard_normal((*rows.shape, 2, PERIODS_PER_BIT)) * math.sqrt(0.5)
         # Given their sum, a bit's code periods differ only by noise that sums to nothing.
         noise -= noise.mean(axis=-1, keepdims=True)
         measurements = no_measurements(len(rows))
         wait_epochs = _RELOCK_EPOCHS if number else _SETTLING_EPOCHS
-        _reduce(channels, rows, noise, wait_epochs, prompt_s == EPOCH_S, measurements)
+        _reduce(channels, rows, noise, wait_epochs, output.prompt_s == EPOCH_S, measurements)
         yield from maker.feed(measurements)
 
 
@@ -95,19 +94,19 @@ def _reduce(
 class _ReducedSource:
     """An `EpochSource`."""
 
-    def __init__(self, generator: Generator, prompt_s: float, scenario: Scenario) -> None:
+    def __init__(self, generator: Generator, output: Output, scenario: Scenario) -> None:
         self._source = cast(IqSource, generator.source(scenario))
-        self._prompt_s, self._seed = prompt_s, scenario.seed
+        self._output, self._seed = output, scenario.seed
         self.name, self.first_sample_utc = self._source.name, self._source.first_sample_utc
         self.start_s, self.duration_s = self._source.start_s, self._source.duration_s
 
     def epochs(self) -> Iterator[Epochs]:
-        return reduced(receive(self._source, threads=1), self._seed, prompt_s=self._prompt_s)
+        return reduced(receive(self._source, threads=1), self._seed, self._output)
 
 
 def reduced_generator(generator: Generator, form: str) -> Generator:
-    """`form` is a key of `PROMPTS_S`."""
-    source = functools.partial(_ReducedSource, generator, PROMPTS_S[form])
+    """`form` is a key of `OUTPUTS`."""
+    source = functools.partial(_ReducedSource, generator, OUTPUTS[form])
     return dataclasses.replace(
         generator, name=f"{generator.name} (reduced to GNSS-SDR's {form})", source=source
     )

@@ -3,11 +3,10 @@
 from collections.abc import Generator
 from pathlib import Path
 
-from gnsswatch.capture.gnss_sdr.epochs import EpochMaker, no_measurements
+from gnsswatch.capture.gnss_sdr.epochs import UDP, EpochMaker, no_measurements
 from gnsswatch.capture.gnss_sdr.udp import Observables
 from gnsswatch.capture.live import Link
 from gnsswatch.capture.site import Site
-from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind
 from gnsswatch.monitor.block import Block
@@ -49,5 +48,5 @@ class ObservablesFeed:
     def _compile_kernels(self) -> None:
         measurements = no_measurements(5)
         measurements[:, 0] = 1
-        for epochs in EpochMaker(prompt_s=EPOCH_S).feed(measurements):
+        for epochs in EpochMaker(UDP).feed(measurements):
             self._spare.judge(epochs)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.bench.random_scenarios import random_scenario
-from gnsswatch.bench.reduction import PROMPTS_S, reduced
+from gnsswatch.bench.reduction import OUTPUTS, reduced
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.core.records import Epochs
@@ -38,8 +38,7 @@ _ROUNDS = 200
 def reduced_rows(scenario: Scenario, run: Sequence[Epochs]) -> Rows:
     """As both UDP and the dumps would give them: one model serves the two."""
     rows = joined(
-        labelled_rows(scenario, list(reduced(run, scenario.seed, prompt_s=prompt_s)))
-        for prompt_s in PROMPTS_S.values()
+        labelled_rows(scenario, list(reduced(run, scenario.seed, output))) for output in OUTPUTS.values()
     )
     rows.features[:, np.isin(FIELD_NAMES, _UNFAITHFUL)] = np.nan
     return rows

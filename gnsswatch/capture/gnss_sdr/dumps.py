@@ -11,7 +11,7 @@ import numpy as np
 
 from gnsswatch.capture.options import RecordingOptions
 from gnsswatch.core.arrays import Flags, Floats, Records
-from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, EPOCH_S, EPOCHS_PER_S, PRN_COUNT
+from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, EPOCH_S, EPOCHS_PER_S, PRN_COUNT
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs
 
@@ -182,10 +182,9 @@ class TrackingDumps:
         return self.epoch_count / EPOCHS_PER_S
 
     def epochs(self) -> Iterator[Epochs]:
-        from gnsswatch.capture.gnss_sdr.epochs import EpochMaker, no_measurements
+        from gnsswatch.capture.gnss_sdr.epochs import DUMPS, EpochMaker, no_measurements
 
-        # A record holds the prompt of a bit's last code period alone.
-        maker = EpochMaker(prompt_s=CODE_PERIOD_S, start_s=self.start_s)
+        maker = EpochMaker(DUMPS, self.start_s)
         channels = [_Channel(file, number) for number, file in enumerate(self.files)]
         for done in range(0, self.epoch_count, _WINDOW_EPOCHS):
             measurements = no_measurements(min(_WINDOW_EPOCHS, self.epoch_count - done))

@@ -6,6 +6,7 @@ steadier than any one C/N0, and so lets a prompt show its level epoch by epoch.
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,14 +33,28 @@ CN0_SMOOTHING = 1 - (1 - 0.002) ** 20
 _BLOCK_EPOCHS = 10
 _COASTING_EPOCHS = 25  # GNSS-SDR sends nothing for 0.3 s whenever it sets its clock
 _SETTLED_EPOCHS = 50
+_SHARED_RISE_DB = 0.4  # noise seldom lifts the median of whole bits' prompts by more
 _CHANNEL = np.dtype(
     [
         *[(name, "i8") for name in ("lock", "epochs", "missed_epochs")],
         *[(name, "f8") for name in ("power_db", "code_delay_s", "code_range_m", "first_cycles", "cycles")],
-        *[(name, "f8") for name in ("prompt", "cn0_dbhz")],
+        *[(name, "f8") for name in ("prompt", "cn0_dbhz", "doppler_hz")],
     ]
 )
 _UNKNOWN_ROW, _UNKNOWN_BAND = unknown(OBSERVATION), unknown(BAND)
+
+
+class Output(NamedTuple):
+    """How one of GNSS-SDR's outputs gives its measurements."""
+
+    prompt_s: float
+    """How long a prompt is summed for."""
+    has_fine_phase: bool
+
+
+UDP = Output(EPOCH_S, has_fine_phase=True)
+# A dump has the prompt of a bit's last code period alone, and its phase in 32 bits.
+DUMPS = Output(CODE_PERIOD_S, has_fine_phase=False)
 
 
 def no_measurements(epochs: int) -> Records:
@@ -47,9 +62,8 @@ def no_measurements(epochs: int) -> Records:
 
 
 class EpochMaker:
-    def __init__(self, *, prompt_s: float, start_s: float = 0.0) -> None:
-        """`prompt_s` is how long a prompt was summed for."""
-        self._prompt_s, self._start_s = prompt_s, start_s
+    def __init__(self, output: Output, start_s: float = 0.0) -> None:
+        self._output, self._start_s = output, start_s
         self._channels = np.zeros(PRN_COUNT, _CHANNEL)
         self._epochs_done = 0
 
@@ -63,7 +77,9 @@ class EpochMaker:
         rows = _UNKNOWN_ROW.repeat(count * slots.size).reshape(count, slots.size)
         band = _UNKNOWN_BAND.repeat(count)
         band["t_s"] = self._start_s + (self._epochs_done + np.arange(1, count + 1)) * EPOCH_S
-        _fill(self._channels, measurements, slots, self._prompt_s, rows, band)
+        _fill(self._channels, measurements, slots, self._output.prompt_s, rows, band)
+        if not self._output.has_fine_phase:
+            rows["phase_error_cycles"] = np.nan
         self._epochs_done += count
         times_s = rows["RX"][-1][np.isfinite(rows["RX"][-1])]
         gps_time = GpsTime(tow_s=float(times_s[0]), week_mod_1024=None, week=None) if times_s.size else None
@@ -84,7 +100,9 @@ def _measure(channel: Record, measured: Record, row: Record) -> None:
         row.DO = (channel.cycles - measured.phase_cycles) / (EPOCH_S * (channel.missed_epochs + 1))
         channel.power_db += (power_db - channel.power_db) * max(CN0_SMOOTHING, 1 / (channel.epochs + 1))
     channel.code_delay_s, channel.cycles = measured.code_delay_s, measured.phase_cycles
-    channel.missed_epochs = 0
+    # GNSS-SDR's quick loop follows a jump of phase within the epoch, so it shows in the carrier itself.
+    row.phase_error_cycles = abs(row.DO - channel.doppler_hz) * EPOCH_S / 2
+    channel.missed_epochs, channel.doppler_hz = 0, row.DO
     row.code_range_m, row.CP = channel.code_range_m, measured.phase_cycles - channel.first_cycles
     row.RX, row.TOW = measured.rx_s, measured.tow_s
     row.PD = LIGHT_SPEED_MPS * wrap_week_s(row.RX - row.TOW)
@@ -121,8 +139,15 @@ def _fill(
         floors_db = channels["power_db"] - channels["cn0_dbhz"] - 10 * math.log10(prompt_s)
         is_heard = channels["lock"] != 0
         is_settled = is_heard & (channels["epochs"] >= _SETTLED_EPOCHS)
+        unexplained_db = 0.0
         if is_heard.any():
+            rises_db = 20 * np.log10(channels["prompt"][is_heard] + 1e-30) - channels["power_db"][is_heard]
+            # C/N0 lags, so a sudden rise of all prompts may be one of gain until C/N0 bears it out.
+            unexplained_db = max(np.median(rises_db) - _SHARED_RISE_DB * (EPOCH_S / prompt_s) ** 0.4, 0.0)
             band[epoch].noise_floor_db = np.median(floors_db[is_settled if is_settled.any() else is_heard])
         for row in rows[epoch]:
-            row.t_s, row.noise_floor = band[epoch].t_s, 10 ** (band[epoch].noise_floor_db / 10)
+            row.t_s, row.noise_floor = (
+                band[epoch].t_s,
+                10 ** ((band[epoch].noise_floor_db + unexplained_db) / 10),
+            )
             band[epoch].satellites += row.locked

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from gnsswatch.capture.driver import POLL_S
-from gnsswatch.capture.gnss_sdr.epochs import EpochMaker
+from gnsswatch.capture.gnss_sdr.epochs import UDP, EpochMaker
 from gnsswatch.capture.gnss_sdr.messages import read_datagram
 from gnsswatch.capture.gnss_sdr.regrouping import Regrouper
 from gnsswatch.capture.live import STALL_S, Link, Notice
@@ -22,7 +22,7 @@ from gnsswatch.capture.radio_options import RadioOptions
 from gnsswatch.capture.sources import parse_address
 from gnsswatch.core.arrays import Records
 from gnsswatch.core.clock import steady_s
-from gnsswatch.core.constants import EPOCH_S, EPOCHS_PER_S
+from gnsswatch.core.constants import EPOCHS_PER_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs
 
@@ -47,7 +47,7 @@ class Observables:
         self.name, self.duration_s = name, duration_s
         self.stopping = threading.Event()
         self._socket = _listen(name, *address)
-        self._regrouper, self._maker = Regrouper(), EpochMaker(prompt_s=EPOCH_S)
+        self._regrouper, self._maker = Regrouper(), EpochMaker(UDP)
         self._recent, self._recent_order = set[int](), deque[int]()
         self._notices: list[Notice] = []
         self._epochs = self._silent_epochs = self._starts = self._returns = 0

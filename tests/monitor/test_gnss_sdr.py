@@ -127,7 +127,7 @@ def test_dumps_of_96_bytes_agree_with_our_receiver(old_dumps, tmp_path):
     assert {(file.record_type.itemsize, file.rate_hz) for file in source.files} == {(96, 2_048_000)}
     theirs, ours = Watched(source), Watched(Simulator(scenario(24, **SKY)))
     assert theirs.alarms == []
-    assert theirs.blocks[-1].state == "authentic"
+    assert theirs.blocks[-5].state == "authentic"  # the files end one by one
     both = pd.merge(
         *(one.rows.assign(t_s=one.rows.t_s.round(2)) for one in (theirs, ours)), on=["t_s", "PRN"]
     )

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from gnsswatch.bench.parallel import run_jobs
-from gnsswatch.bench.random_scenarios import random_scenario
 from gnsswatch.bench.reduction import OUTPUTS, reduced
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.simulator import Simulator
@@ -20,12 +19,10 @@ from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
 from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
-from gnsswatch.training.curriculum import training_runs
+from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
 from gnsswatch.training.field_model import FIXED, fit_falseness, fit_kinds
 from gnsswatch.training.rows import Rows, joined, labelled_rows
 from gnsswatch.training.swarm import objective
-
-CURRICULUM_ROUNDS = 20
 
 # GNSS-SDR's phase loop is quick enough to empty a bit's prompt Q, and ours is not.
 _UNFAITHFUL = ("phase_jitter_change_db",)
@@ -57,7 +54,7 @@ def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> ModelCard
         features=FIELD_NAMES,
         classes=CLASS_NAMES,
         training={
-            "data": "simulated, and reduced to GNSS-SDR's observables; labels come from each scenario's settings",
+            "data": "simulated, and reduced; labels come from each scenario's settings",
             "scenarios": len(runs),
             "rows": len(rows.labels),
             "rounds": _ROUNDS,
@@ -68,13 +65,13 @@ def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> ModelCard
     return card
 
 
-def _simulated_rows(run: tuple[str, int]) -> Rows:
-    scenario = random_scenario(*run)
+def _simulated_rows(run: Run) -> Rows:
+    scenario = run.scenario()
     return reduced_rows(scenario, list(receive(Simulator(scenario), threads=1)))
 
 
 if __name__ == "__main__":
-    finished = dict(run_jobs(_simulated_rows, training_runs(CURRICULUM_ROUNDS)))
+    finished = dict(run_jobs(_simulated_rows, [*plain_runs(), *drill_runs()]))
     fit_reduced(
         [finished[run] for run in sorted(finished)], Path(sys.argv[1]) if sys.argv[1:] else REDUCED_MODEL
     )

@@ -65,7 +65,7 @@ def test_gnss_sdr_takes_our_samples_and_we_judge_its_observables(name, tmp_path)
         sharing = ["--share-iq", iq_port, "--speed", 2, "--no-clips", "--no-report", "--out", tmp_path / "iq"]
         assert gnsswatch("monitor", tmp_path / "sky.bin", *RECORDING, *sharing).returncode in (0, 3)
         wait_for("Current receiver time: 39 s", tmp_path / "peer.log")
-        time.sleep(1)
+        wait_for("no observables", tmp_path / "udp.log", after=len((tmp_path / "udp.log").read_text()))
         judge.terminate()
         status = judge.wait(120)
 

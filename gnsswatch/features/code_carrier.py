@@ -70,7 +70,7 @@ def follow_code(state: Record, tuner: Record, row: Record, is_sound: bool, weigh
     """Call for every epoch of a lock, judged or not."""
     parted_m = row.code_range_m - L1_WAVELENGTH_M * row.CP
     step_m, state.parted_m = parted_m - state.parted_m, parted_m
-    if row.lock_epochs < _SETTLED_EPOCHS or not is_sound or row.CN0 < _LEAST_CN0_DBHZ:
+    if row.lock_epochs < _SETTLED_EPOCHS or not is_sound or row.CN0 < _LEAST_CN0_DBHZ or math.isnan(parted_m):
         state.points, state.rate_epochs, state.kink_sigmas = 0, 0, math.nan
         state.walk_m -= state.walk_m / _RATE_EPOCHS
         state.lone_walk_m -= state.lone_walk_m / _RATE_EPOCHS

@@ -22,6 +22,7 @@ ONSET_S, FIRST_TOW_S = 31, 215_998
 PUSH = {"start_s": ONSET_S, "ramp_s": 1, "advantage_db": 3, "push_mps": 10, "frequency_locked": True}
 SKY = {"seed": 2_000_000, "sky": {"satellites": 8}, "front_end": {"oscillator_ppm": 0.5}}
 SCENARIOS = {"clean": scenario(40, **SKY), "push": scenario(40, attack=PUSH, **SKY)}
+ONE_LOST_SAMPLE = scenario(30, gaps=[{"at_s": 24, "samples": 1}], **SKY)
 RECORDING = ["--format", "ci8", "--rate", "2.048M"]
 
 
@@ -104,7 +105,7 @@ def old_dumps(tmp_path_factory):
     if not program or "0.0.17" not in subprocess.check_output([program, "--version"], text=True):
         pytest.skip("GNSS-SDR 0.0.17 is not on PATH")
     folder = tmp_path_factory.mktemp("old")
-    simulate(scenario(24, **SKY)).tofile(folder / "sky.bin")
+    simulate(ONE_LOST_SAMPLE).tofile(folder / "sky.bin")
     changes = {
         "SignalSource.implementation": "File_Signal_Source",
         "SignalSource.filename": "sky.bin",
@@ -135,7 +136,7 @@ def test_dumps_of_96_bytes_agree_with_our_receiver(old_dumps, tmp_path):
     assert both.PRN.nunique() >= 6
     assert (both.code_range_m_x - both.code_range_m_y).groupby(both.PRN).std().max() < 3
     assert (both.CP_x - both.CP_y).groupby(both.PRN).std().max() < 0.1
-    compare_with_the_reduction(theirs.rows, "dumps")
+    compare_with_the_reduction(theirs.rows[theirs.rows.t_s < 24], "dumps")
 
     part = Watched(
         open_tracking_dumps(old_dumps, RecordingOptions(start_s=18, duration_s=2, rate_hz=2.048e6))
@@ -153,7 +154,7 @@ def test_dumps_of_96_bytes_agree_with_our_receiver(old_dumps, tmp_path):
     for options, words in [
         ({"rate_hz": 4e6}, "2048000 Hz"),
         ({"format": "ci8"}, "no samples"),
-        ({"start_s": 30}, "miss"),
+        ({"start_s": 31}, "miss"),
     ]:
         with pytest.raises(InputError, match=words):
             open_tracking_dumps(old_dumps, RecordingOptions(**options))

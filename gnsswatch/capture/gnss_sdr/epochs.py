@@ -34,11 +34,12 @@ _BLOCK_EPOCHS = 10
 _COASTING_EPOCHS = 25  # GNSS-SDR sends nothing for 0.3 s whenever it sets its clock
 _SETTLED_EPOCHS = 50
 _SHARED_RISE_DB = 0.4  # noise seldom lifts the median of whole bits' prompts by more
+_DROP_DB, _QUICK_EPOCHS, _WITNESSES, _SLIDING_EPOCHS = 1.2, 4, 4, 500
 _CHANNEL = np.dtype(
     [
-        *[(name, "i8") for name in ("lock", "epochs", "missed_epochs")],
+        *[(name, "i8") for name in ("lock", "epochs", "missed_epochs", "sliding_epochs")],
         *[(name, "f8") for name in ("power_db", "code_delay_s", "code_range_m", "first_cycles", "cycles")],
-        *[(name, "f8") for name in ("prompt", "cn0_dbhz", "doppler_hz")],
+        *[(name, "f8") for name in ("prompt", "cn0_dbhz", "doppler_hz", "quick_rise_db")],
     ]
 )
 _UNKNOWN_ROW, _UNKNOWN_BAND = unknown(OBSERVATION), unknown(BAND)
@@ -92,18 +93,21 @@ def _measure(channel: Record, measured: Record, row: Record) -> None:
     channel.prompt, channel.cn0_dbhz = math.hypot(row.PIP, row.PQP), measured.cn0_dbhz
     power_db = 20 * math.log10(channel.prompt + 1e-30)
     if measured.lock != channel.lock:
-        channel.lock, channel.epochs = measured.lock, 0
+        channel.lock, channel.epochs, channel.sliding_epochs = measured.lock, 0, 0
         channel.code_range_m, channel.first_cycles, channel.power_db = 0.0, measured.phase_cycles, power_db
     else:
         periods = (measured.code_delay_s - channel.code_delay_s) / CODE_PERIOD_S
         channel.code_range_m += (periods - round(periods)) * CODE_PERIOD_S * LIGHT_SPEED_MPS
         row.DO = (channel.cycles - measured.phase_cycles) / (EPOCH_S * (channel.missed_epochs + 1))
         channel.power_db += (power_db - channel.power_db) * max(CN0_SMOOTHING, 1 / (channel.epochs + 1))
+    channel.quick_rise_db += (power_db - channel.power_db - channel.quick_rise_db) / _QUICK_EPOCHS
     channel.code_delay_s, channel.cycles = measured.code_delay_s, measured.phase_cycles
     # GNSS-SDR's quick loop follows a jump of phase within the epoch, so it shows in the carrier itself.
     row.phase_error_cycles = abs(row.DO - channel.doppler_hz) * EPOCH_S / 2
     channel.missed_epochs, channel.doppler_hz = 0, row.DO
     row.code_range_m, row.CP = channel.code_range_m, measured.phase_cycles - channel.first_cycles
+    if channel.sliding_epochs:
+        row.code_range_m = math.nan
     row.RX, row.TOW = measured.rx_s, measured.tow_s
     row.PD = LIGHT_SPEED_MPS * wrap_week_s(row.RX - row.TOW)
     row.locked = row.bit_synced = True
@@ -112,6 +116,7 @@ def _measure(channel: Record, measured: Record, row: Record) -> None:
 @step
 def _follow(channel: Record, measured: Record, prn: int, row: Record) -> None:
     """Through a short gap the channel coasts: it keeps its last level, and is not `locked`."""
+    channel.sliding_epochs = max(channel.sliding_epochs - 1, 0)
     if measured.lock:
         _measure(channel, measured, row)
     else:
@@ -125,29 +130,26 @@ def _follow(channel: Record, measured: Record, prn: int, row: Record) -> None:
 
 @kernel
 def _fill(
-    channels: Records,
-    measurements: Records,
-    slots: Integers,
-    prompt_s: float,
-    rows: Records,
-    band: Records,
+    channels: Records, measurements: Records, slots: Integers, prompt_s: float, rows: Records, band: Records
 ) -> None:
+    noisiness = (EPOCH_S / prompt_s) ** 0.4  # of a level in decibels, against a whole bit's
     for epoch in range(band.size):
         for column, slot in enumerate(slots):
             _follow(channels[slot], measurements[epoch, slot], slot + 1, rows[epoch, column])
-        # The mean of a prompt's decibels is the signal's power, without the noise.
-        floors_db = channels["power_db"] - channels["cn0_dbhz"] - 10 * math.log10(prompt_s)
-        is_heard = channels["lock"] != 0
-        is_settled = is_heard & (channels["epochs"] >= _SETTLED_EPOCHS)
-        unexplained_db = 0.0
-        if is_heard.any():
-            rises_db = 20 * np.log10(channels["prompt"][is_heard] + 1e-30) - channels["power_db"][is_heard]
+        heard, unexplained_db = channels[channels["lock"] != 0], 0.0
+        if heard.size:
+            # The mean of a prompt's decibels is the signal's power, without the noise.
+            floors_db = heard["power_db"] - heard["cn0_dbhz"] - 10 * math.log10(prompt_s)
+            settled_db = floors_db[heard["epochs"] >= _SETTLED_EPOCHS]
+            band[epoch].noise_floor_db = np.median(settled_db if settled_db.size else floors_db)
+            rises_db = 20 * np.log10(heard["prompt"] + 1e-30) - heard["power_db"]
             # C/N0 lags, so a sudden rise of all prompts may be one of gain until C/N0 bears it out.
-            unexplained_db = max(np.median(rises_db) - _SHARED_RISE_DB * (EPOCH_S / prompt_s) ** 0.4, 0.0)
-            band[epoch].noise_floor_db = np.median(floors_db[is_settled if is_settled.any() else is_heard])
+            unexplained_db = max(np.median(rises_db) - _SHARED_RISE_DB * noisiness, 0.0)
+            # After a few lost samples all prompts drop, and the code loops slide over as if pushed.
+            drops = np.count_nonzero(heard["quick_rise_db"] < -_DROP_DB)
+            if drops >= max(_WITNESSES, 0.8 * heard.size):
+                channels["sliding_epochs"][:] = _SLIDING_EPOCHS
         for row in rows[epoch]:
-            row.t_s, row.noise_floor = (
-                band[epoch].t_s,
-                10 ** ((band[epoch].noise_floor_db + unexplained_db) / 10),
-            )
+            row.t_s = band[epoch].t_s
+            row.noise_floor = 10 ** ((band[epoch].noise_floor_db + unexplained_db) / 10)
             band[epoch].satellites += row.locked

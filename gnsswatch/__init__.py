@@ -8,6 +8,8 @@ from gnsswatch.core.version import __version__
 if TYPE_CHECKING:
     from gnsswatch.bench.scenario import Scenario, load_scenario
     from gnsswatch.bench.simulator import Simulator
+    from gnsswatch.capture.gnss_sdr.dumps import open_tracking_dumps
+    from gnsswatch.capture.gnss_sdr.udp import open_observables
     from gnsswatch.capture.options import RecordingOptions
     from gnsswatch.capture.radio_options import RadioOptions
     from gnsswatch.capture.recording import open_recording
@@ -52,7 +54,9 @@ __all__ = [
     "load_scenario",
     "monitor_live",
     "open_live",
+    "open_observables",
     "open_recording",
+    "open_tracking_dumps",
     "play",
     "replay",
     "watch",
@@ -63,6 +67,8 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "bench.scenario": ("Scenario", "load_scenario"),
     "bench.simulator": ("Simulator",),
+    "capture.gnss_sdr.dumps": ("open_tracking_dumps",),
+    "capture.gnss_sdr.udp": ("open_observables",),
     "capture.options": ("RecordingOptions",),
     "capture.radio_options": ("RadioOptions",),
     "capture.recording": ("open_recording",),

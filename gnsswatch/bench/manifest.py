@@ -80,7 +80,7 @@ def read_manifest(path: Path) -> list[RecordedCase]:
         raise InputError(f"{path}: it lists no recordings.")
     for line, case in cases.items():
         with _located(path, line):
-            acquire(case.subject().source)
+            acquire(open_recording(case.path, case.options))
     return list(cases.values())
 
 

@@ -107,5 +107,5 @@ def _observers(opened: contextlib.ExitStack, web: str | None) -> list["Observer"
 
     dashboard = opened.enter_context(contextlib.closing(Dashboard(web)))
     reach = " It has no password, and anyone who can reach this computer can read it." * dashboard.is_public
-    say(f"Dashboard: {dashboard.url}{reach}")
-    return [terminal_view(), dashboard]
+    say(note := f"Dashboard: {dashboard.url}{reach}")
+    return [terminal_view(note=note), dashboard]

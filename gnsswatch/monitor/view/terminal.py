@@ -24,9 +24,27 @@ _COLOURS = {"undecided": "bright_black", "authentic": "green", "jamming": "dark_
 _BAR_FROM_DBHZ, _BAR_DB_PER_CELL, _BAR_CELLS = 25.0, 3.0, 9
 
 
-def terminal_view(console: Console | None = None) -> Board:
+def terminal_view(console: Console | None = None, *, note: str = "") -> Board:
+    """`note` is a line that the full screen would otherwise hide."""
     console = console or Console()
-    return LivePanel(console) if console.is_terminal and not console.is_dumb_terminal else LogLines(console)
+    return (
+        Screen(console, note) if console.is_terminal and not console.is_dumb_terminal else LogLines(console)
+    )
+
+
+def _event_line(event: Event) -> str:
+    return printable(f"{utc_text(event.utc)} {event.t_s:9.2f} s  {event_kind(event)}: {event.evidence}")
+
+
+def _opening_line(start: Start) -> str:
+    return printable(f"Monitoring {start.source} into {start.folder}. {start.forecast}")
+
+
+def _write_line(console: Console, line: str) -> None:
+    """Not through rich, which ends the process at a broken pipe: a reader that has left is no reason to."""
+    with contextlib.suppress(OSError):
+        console.file.write(line.encode(console.encoding, "replace").decode(console.encoding) + "\n")
+        console.file.flush()
 
 
 class LogLines(Board):
@@ -39,60 +57,55 @@ class LogLines(Board):
 
     def on_start(self, start: Start) -> None:
         super().on_start(start)
-        self._say(f"Monitoring {start.source} into {start.folder}. {start.forecast}")
+        _write_line(self._console, _opening_line(start))
 
     def on_event(self, event: Event) -> None:
         super().on_event(event)
-        line = f"{utc_text(event.utc)} {event.t_s:9.2f} s  {event_kind(event)}: {event.evidence}"
-        self._say(line, _COLOURS.get(event.kind, ""))
+        _write_line(self._console, _event_line(event))
 
     def on_health(self, health: Health) -> None:
         super().on_health(health)
-        self._show()
-
-    def _show(self) -> None:
         now, state = self.snapshot, self.snapshot.state
         if state is not self._told_state or steady_s() - self._told_at_s >= STATUS_EVERY_S:
             self._told_state, self._told_at_s = state, steady_s()
             facts = "; ".join(f"{fact.name.lower()} {fact.text}" for fact in health_facts(now))
-            self._say(
-                f"{utc_text(datetime.now(UTC))} {now.t_s or 0:9.2f} s  "
-                f"status {state}: {0 if now.is_stale else now.satellites} satellites; {facts}"
-            )
-
-    def _say(self, line: str, colour: str = "") -> None:
-        # Not through rich, which ends the process at a broken pipe: a reader that has left is no reason to.
-        stream = self._console.file
-        with contextlib.suppress(OSError):
-            stream.write(
-                printable(line).encode(self._console.encoding, "replace").decode(self._console.encoding)
-                + "\n"
-            )
-            stream.flush()
+            status = f"status {state}: {0 if now.is_stale else now.satellites} satellites; {facts}"
+            _write_line(self._console, f"{utc_text(datetime.now(UTC))} {now.t_s or 0:9.2f} s  {status}")
 
 
-class LivePanel(LogLines):
-    """Events scroll away above the panel, so that the terminal keeps them all."""
+class Screen(Board):
+    """The whole terminal while the run lasts. It leaves the latest events behind."""
 
-    def __init__(self, console: Console) -> None:
-        super().__init__(console)
-        self._live = Live(console=console, auto_refresh=False, transient=True)
+    def __init__(self, console: Console, note: str) -> None:
+        super().__init__()
+        self._console, self._notes = console, [note] if note else []
+        self._live = Live(console=console, screen=True, auto_refresh=False)
 
     def on_start(self, start: Start) -> None:
         super().on_start(start)
+        self._notes.append(_opening_line(start))
         self._live.start()
         self._console.show_cursor()  # a killed run could not bring it back
-        self._show()
+        self._draw()
+
+    def on_health(self, health: Health) -> None:
+        super().on_health(health)
+        self._draw()
 
     def on_end(self, summary: Summary | None) -> None:
         super().on_end(summary)
         self._live.stop()
+        for event in self.snapshot.events:
+            _write_line(self._console, _event_line(event))
 
-    def _show(self) -> None:
-        self._live.update(_panel(self.snapshot), refresh=True)
-
-    def _say(self, line: str, colour: str = "") -> None:
-        self._console.print(Text(printable(line), colour), soft_wrap=True)
+    def _draw(self) -> None:
+        now = self.snapshot
+        events = [
+            Text(_event_line(event), _COLOURS.get(event.kind, ""))
+            for event in reversed(now.events[-self._console.height :])
+        ]
+        notes = [Text(note, "dim") for note in self._notes]
+        self._live.update(Group(_panel(now), *notes, *events), refresh=True)
 
 
 def _panel(now: Snapshot) -> Panel:

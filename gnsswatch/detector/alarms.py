@@ -48,7 +48,7 @@ class Alarms:
             if self._spoofing.is_on:
                 events += self._review(now_s, now, rows, field, epoch, is_found=finding is not None)
             elif finding:
-                self._spoofing.raise_alarm(now_s, rows[epoch], field[epoch], is_beside=False)
+                self._spoofing.raise_alarm(now_s, rows[epoch], field[epoch], tracks_true_sky=False)
                 events.append(_found_event(finding))
             elif self._spoofing.wants_alarm(now):
                 events.append(
@@ -65,9 +65,7 @@ class Alarms:
         sky = field[judged][0]
         # Of two skies that were both there from the start, the receiver has taken the stronger.
         tracks_true_sky = self._judged_epochs > _FROM_THE_START_EPOCHS or sky["sky_second_peak_level_db"] > 0
-        self._spoofing.raise_alarm(
-            t_s, rows, field, is_beside=bool(sky["sky_far_peak_share"] and tracks_true_sky)
-        )
+        self._spoofing.raise_alarm(t_s, rows, field, tracks_true_sky=bool(tracks_true_sky))
         return Event(
             t_s=t_s,
             kind=EventKind.SPOOFING,

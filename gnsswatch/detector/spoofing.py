@@ -14,10 +14,11 @@ from gnsswatch.detector.suspicion import MIN_SUSPECTS, Suspicion
 
 CALM_S = 10.0
 
-_NEUTRAL_LOG_ODDS = 3.0
-_ALARM_LOG_ODDS_S = 1.0
-_CALM_LOG_ODDS = 0.0
+# For each tally: the log odds above which it grows, and the log odds times seconds at which it is full.
+_TALLIES = ((4.0, 0.4), (1.0, 7.0))
+_CALM_LOG_ODDS = 1.0
 _ONSET_S = 2.5  # changes this soon after the alarm are the attack's own arrival
+_SEARCHED_S = 8.0  # by then the search has found a false sky that stands apart
 _CHANGE_BEFORE_CALM_S = 8.0  # the residuals take this long to settle
 _SAME_LEVEL_DB = 1.0
 _BLOCKED_DB = -3.0
@@ -26,21 +27,26 @@ _BLOCKED_DB = -3.0
 class SpoofingWatch:
     def __init__(self) -> None:
         self.is_on = False
-        self._evidence = 0.0
+        self._tallies = [0.0] * len(_TALLIES)
         self._raised_s = self._false_s = self._changed_s = -math.inf
-        self._is_takeover = False
+        self._began_on_true_sky = self._stands_apart = False
         self._most_judged = 0
         self._cn0_before_dbhz = np.full(PRN_COUNT + 1, np.nan)
         self._greatest_rise_db = 0.0
 
     def wants_alarm(self, now: Suspicion) -> bool:
-        if not math.isnan(now.log_odds):
-            self._evidence = max(self._evidence + (now.log_odds - _NEUTRAL_LOG_ODDS) * EPOCH_S, 0.0)
-        return self._evidence >= _ALARM_LOG_ODDS_S
+        if math.isnan(now.log_odds):
+            return False
+        for place, (neutral, full) in enumerate(_TALLIES):
+            self._tallies[place] = max(self._tallies[place] + (now.log_odds - neutral) * EPOCH_S, 0.0)
+            if self._tallies[place] >= full:
+                return True
+        return False
 
-    def raise_alarm(self, t_s: float, rows: Records, field: Records, *, is_beside: bool) -> None:
-        """`is_beside` says that the false signals stand apart from the true ones that are tracked."""
-        self.is_on, self._evidence, self._is_takeover = True, 0.0, not is_beside
+    def raise_alarm(self, t_s: float, rows: Records, field: Records, *, tracks_true_sky: bool) -> None:
+        """`tracks_true_sky` says that the channels were on the true signals until now."""
+        self.is_on, self._tallies = True, [0.0] * len(_TALLIES)
+        self._began_on_true_sky, self._stands_apart = tracks_true_sky, False
         self._raised_s = self._false_s = t_s
         self._most_judged, self._greatest_rise_db = 0, 0.0
         self._cn0_before_dbhz[:] = np.nan
@@ -54,17 +60,22 @@ class SpoofingWatch:
         self._most_judged = now.judged if has_changed else max(self._most_judged, now.judged)
         if has_changed and t_s > self._raised_s + _ONSET_S:
             self._changed_s = t_s
-        self._is_takeover |= now.fresh >= MIN_SUSPECTS and now.log_odds > _NEUTRAL_LOG_ODDS
+        self._stands_apart |= now.doubled > 1 and t_s < self._raised_s + _SEARCHED_S
+        if now.fresh > now.judged / 2 and now.log_odds > _CALM_LOG_ODDS:
+            self._began_on_true_sky = False
 
     def true_sky_is_back(self, t_s: float, rows: Records, field: Records) -> bool:
-        """Call now and then. It takes a calm that began with a change, and has undone the rise in level."""
+        """Call now and then. It takes a calm that began with a change, and has undone the rise in level.
+
+        Calm alone is enough where the false signals stood apart, and never had the channels.
+        """
         rises_db = field["cn0_dbhz"] - self._cn0_before_dbhz[rows["PRN"]]
         rises_db = np.sort(rises_db[~np.isnan(rises_db)])
         rise_db = float(rises_db[rises_db.size // 2]) if rises_db.size >= MIN_SUSPECTS else 0.0
         self._greatest_rise_db = max(self._greatest_rise_db, rise_db)
         if t_s - self._false_s < CALM_S:
             return False
-        if not self._is_takeover:
+        if self._began_on_true_sky and self._stands_apart:
             return True
         had_risen = self._greatest_rise_db > _SAME_LEVEL_DB
         is_undone = not had_risen or _BLOCKED_DB < rise_db < max(_SAME_LEVEL_DB, self._greatest_rise_db / 3)

@@ -15,6 +15,7 @@ MIN_SUSPECTS = 3
 _SMOOTH_EPOCHS = 6
 _SURE_LOG_ODDS = 9.0
 _STEP_DB, _STEP_SIGMAS = 1.0, 4.0
+_FRESH_EPOCHS, _JOLTED_S = 50, 0.5
 
 
 class Suspicion(NamedTuple):
@@ -25,9 +26,13 @@ class Suspicion(NamedTuple):
     """How many satellites have just been locked afresh, or are moving to another level."""
     fresh: int
     """How many have just been locked afresh."""
+    doubled: int
+    """How many have a second peak."""
 
 
-_SUSPICION = np.dtype([("judged", "i8"), ("log_odds", "f8"), ("changed", "i8"), ("fresh", "i8")])
+_SUSPICION = np.dtype(
+    [("judged", "i8"), ("log_odds", "f8"), *[(name, "i8") for name in Suspicion._fields[2:]]]
+)
 
 
 class Suspicions:
@@ -61,12 +66,13 @@ def _weigh(
             log_odds[epoch, column] = by_prn[row.PRN - 1]
             out.judged = insert(ordered, out.judged, by_prn[row.PRN - 1])
             features = field[epoch, column]
-            is_fresh = row.lock_epochs < 50
+            is_fresh = row.lock_epochs < _FRESH_EPOCHS
             out.fresh += is_fresh
+            out.doubled += features.second_peak_chips > 0
             out.changed += (
                 is_fresh
                 or abs(features.level_step_db) > _STEP_DB
                 or abs(features.level_step_sigmas) > _STEP_SIGMAS
-                or features.sky_jolt_age_s < 0.5
+                or features.sky_jolt_age_s < _JOLTED_S
             )
         out.log_odds = ordered[out.judged - MIN_SUSPECTS] if out.judged >= MIN_SUSPECTS else math.nan

@@ -37,7 +37,7 @@ from gnsswatch.features.interference import (
     update_band,
     write_band_features,
 )
-from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, codes_are_settling, follow_jolts, write_jolt
+from gnsswatch.features.jolt import JOLT_FIELDS, JOLT_STATE, follow_jolts, write_jolt
 from gnsswatch.features.names import CHANNEL_NAMES, FIELD, FIELD_NAMES
 from gnsswatch.features.peak_shape import SHAPE_FIELDS, has_peak, write_peak_shape
 from gnsswatch.features.sky import (
@@ -46,6 +46,7 @@ from gnsswatch.features.sky import (
     summarise_levels,
     summarise_second_peaks,
 )
+from gnsswatch.features.withdrawal import WITHDRAWAL_STATE, follow_withdrawal, forget_evidence
 
 __all__ = ["FIELD", "FIELD_NAMES", "FieldResiduals"]
 
@@ -64,6 +65,8 @@ _FIRST_USABLE_EPOCH = 2
 _FIRST_SKY_COLUMN = len(CHANNEL_NAMES)
 _OPENING_EPOCHS = 100
 _NEWCOMER_S = 60.0
+# A loss of whole data bits moves each code by its own few metres, and so does a spoofer that lets go.
+_CODE_SETTLING_S = 4.0
 _FARTHEST_PEAK_CHIPS = 8.0
 _ECHO_DOPPLER_HZ = 600.0  # off a wall, at 50 m/s
 
@@ -73,8 +76,8 @@ class FieldResiduals:
         self._channels = np.zeros(PRN_COUNT, _CHANNEL_STATE)
         self._channels["seen_at_s"] = -math.inf
         self._band, self._jolt = np.zeros(1, BAND_STATE), np.zeros(1, JOLT_STATE)
-        self._tuner = np.zeros(1, TUNER_STATE)
-        self._jolt["at_s"] = -math.inf
+        self._tuner, self._withdrawal = np.zeros(1, TUNER_STATE), np.zeros(1, WITHDRAWAL_STATE)
+        self._jolt["at_s"] = self._withdrawal["at_s"] = -math.inf
 
     def update(self, rows: Records, band: Records) -> tuple[Records, Records]:
         """Returns `FIELD` by (epoch, channel), and `INTERFERENCE` by epoch.
@@ -85,7 +88,7 @@ class FieldResiduals:
         sky = np.full((len(band), len(FIELD_NAMES)), np.nan, np.float32)
         interference = np.full((len(band), len(INTERFERENCE_NAMES)), np.nan, np.float32).view(INTERFERENCE)
         features = matrix.view(FIELD)[..., 0]
-        states = self._channels, self._band, self._jolt, self._tuner, kink_weights()
+        states = self._channels, self._band, self._jolt, self._tuner, self._withdrawal, kink_weights()
         _update(*states, rows, band, matrix, features, sky, sky.view(FIELD)[:, 0], interference[:, 0])
         return features, interference[:, 0]
 
@@ -101,11 +104,17 @@ def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
 
 @step
 def _update_channel(
-    state: Record, tuner: Record, jolt: Record, row: Record, disturbed: bool, weights: Floats, out: Record
+    state: Record,
+    tuner: Record,
+    row: Record,
+    disturbed: bool,
+    is_settling: bool,
+    weights: Floats,
+    out: Record,
 ) -> None:
     state.quick_level_db += (level_db(row.PC**2 / row.noise_floor) - state.quick_level_db) / QUICK_EPOCHS
     is_sound = row.locked and row.PC > 0 and row.lock_epochs >= _FIRST_USABLE_EPOCH and has_peak(state, row)
-    follow_code(state, tuner, row, is_sound and not codes_are_settling(jolt, row.t_s), weights)
+    follow_code(state, tuner, row, is_sound and not is_settling, weights)
     if disturbed or not is_sound:
         return
     state.seen_at_s = row.t_s
@@ -142,6 +151,7 @@ def _update(
     band_states: Records,
     jolts: Records,
     tuners: Records,
+    withdrawals: Records,
     weights: Floats,
     rows: Records,
     band: Records,
@@ -157,6 +167,7 @@ def _update(
         t_s, sky = band[epoch].t_s, sky_features[epoch]
         follow_jolts(jolts[0], states, rows[epoch], t_s, band_state.recent_loss_db, room)
         follow_carriers(states, rows[epoch], room)
+        is_settling = t_s - max(jolts[0].at_s, withdrawals[0].at_s) < _CODE_SETTLING_S
         for column in range(rows.shape[1]):
             row = rows[epoch, column]
             if row.PRN:
@@ -165,9 +176,9 @@ def _update(
                 _update_channel(
                     states[row.PRN - 1],
                     tuners[0],
-                    jolts[0],
                     row,
                     band[epoch].disturbed,
+                    is_settling,
                     weights,
                     features[epoch, column],
                 )
@@ -175,6 +186,8 @@ def _update(
         summarise_levels(states, rows[epoch], matrix[epoch], features[epoch], sky, room)
         summarise_second_peaks(matrix[epoch], features[epoch], sky, room)
         count_companions(states, rows[epoch], features[epoch])
+        if follow_withdrawal(withdrawals[0], sky, t_s):
+            forget_evidence(states, tuners[0], jolts[0])
         write_jolt(jolts[0], t_s, sky)
         hold_kink(tuners[0], sky)
         learn_tuner(tuners[0], states, rows[epoch], sky, room)

@@ -27,7 +27,6 @@ _SETTLED_S, _MEASURED_S = 0.15, 1.5
 _REMEMBERED_S = 60.0
 _OUTAGE_DB = 4.0  # across such a loss, no step can be measured
 _BLOCKED_DB = 0.7  # the end of a blockage jolts the carriers too, and only restores the level
-_CODE_SETTLING_S = 4.0
 
 
 @step
@@ -74,12 +73,6 @@ def _measure_step(jolt: Record, states: Records, rows: Records, room: Floats) ->
             insert(sigmas, count, step_sigmas(state, step_db))
             count = insert(room, count, step_db)
     jolt.level_db, jolt.level_sigmas = median(room, count), median(sigmas, count)
-
-
-@step
-def codes_are_settling(jolt: Record, t_s: float) -> bool:
-    """A loss of whole data bits moves each code by its own few metres, and nothing else shows it."""
-    return bool(t_s - jolt.at_s < _CODE_SETTLING_S)
 
 
 @step

@@ -36,7 +36,7 @@ class _Drill(NamedTuple):
     """More runs of a kind that is both rare and hard to judge."""
 
     family: str
-    count: int
+    runs: int
     is_hard: Callable[[Scenario], object]
     most_s: float = math.inf
 
@@ -48,6 +48,9 @@ _DRILLS = (
     _Drill("oscillator", 50, lambda run: run.front_end.tuner_drift_hz_s, most_s=50),
     _Drill("multipath", 90, lambda run: len(run.echoes) > 9),
     _Drill("front-end-faults", 30, lambda run: any(gap.samples > 40_000 for gap in run.gaps)),
+    _Drill("meaconing", 40, lambda run: run.attack and run.attack.delay_us < 4),
+    _Drill("simplistic", 30, lambda run: run.attack and run.attack.advantage_db < 3),
+    _Drill("ds7", 30, lambda run: run.sky.strongest_cn0_dbhz < 46),
     _Drill("sophisticated", 40, lambda run: run.sky.fading_db > 0.3),
 )
 
@@ -62,7 +65,7 @@ def plain_runs() -> Iterator[Run]:
 
 def drill_runs() -> Iterator[Run]:
     for drill in _DRILLS:
-        yield from itertools.islice(_hard_runs(drill), drill.count)
+        yield from itertools.islice(_hard_runs(drill), drill.runs)
 
 
 def _hard_runs(drill: _Drill) -> Iterator[Run]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gnsswatch.core.arrays import Floats32
-from gnsswatch.features.names import CHANNEL_NAMES, FIELD_NAMES
+from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.training.rows import Rows, joined
 from gnsswatch.training.swarm import PAPER_BOUNDS, Range, Trial, Tuning, objective, tune_xgboost
 
@@ -77,7 +77,7 @@ def search(
     some = np.random.default_rng(0).random(len(groups)) * len(groups) < _SEARCHED_ROWS
     return tune_xgboost(
         _telling(rows.features[some]),
-        (rows.labels[some] > 0).astype(np.int64),
+        np.sign(rows.labels[some]),
         groups[some],
         rows.weights[some] / some.mean(),
         particles=particles,
@@ -89,12 +89,13 @@ def search(
 
 
 def fit_falseness(rows: Rows, parameters: dict[str, Any], rounds: int) -> bytes:
-    return _boost(Rows(_telling(rows.features), rows.labels > 0, rows.weights), parameters, rounds)
+    return _boost(Rows(_telling(rows.features), np.sign(rows.labels), rows.weights), parameters, rounds)
 
 
 def fit_kinds(rows: Rows) -> bytes:
-    false = Rows(*(column[rows.labels > 0] for column in rows))
-    return _boost(false._replace(labels=false.labels - 1), objective(3) | _KINDS, _KIND_ROUNDS)
+    is_false = rows.labels > 0
+    false = Rows(rows.features[is_false], rows.labels[is_false] - 1, rows.weights[is_false])
+    return _boost(false, objective(3) | _KINDS, _KIND_ROUNDS)
 
 
 def _boost(rows: Rows, parameters: dict[str, Any], rounds: int) -> bytes:

@@ -88,7 +88,9 @@ def test_the_shipped_model_in_the_pipeline_equals_xgboost():
 
 
 def test_every_feature_that_a_released_model_may_name_is_computed():
-    own = "cn0_dbhz phase_jitter_change_db asymmetry_sigmas width_sigmas quadrature_sigmas second_peak_level_db"
+    own = (
+        "cn0_dbhz phase_jitter_change_db asymmetry_sigmas width_sigmas quadrature_sigmas second_peak_level_db"
+    )
     shared = "low_level_change_db level_spread_db second_peak_share power_share"
     thirds = ("level_change_db", "ripple_db", "distortion_sigmas")
     medians = (*thirds, "range_rate_error_mps", "code_carrier_walk_m")
@@ -125,7 +127,9 @@ def test_other_things_are_refused(tmp_path):
     write_model_folder(tmp_path, ChannelModel().card, files)
     with pytest.raises(InputError, match=KINDS):
         ChannelModel(tmp_path)
-    write_model_folder(tmp_path, ModelCard(name="m", version="1", features=("AGC",), classes=CLASS_NAMES), files)
+    write_model_folder(
+        tmp_path, ModelCard(name="m", version="1", features=("AGC",), classes=CLASS_NAMES), files
+    )
     with pytest.raises(InputError, match="needs AGC"):
         ChannelModel(tmp_path)
     (tmp_path / "model.json").write_text('{"format_version": 99}')

@@ -32,7 +32,7 @@ def test_the_folder_keeps_its_contract(folder):
     assert summary["position"]["lat_deg"] == pytest.approx(ATTACKED.site.lat_deg, abs=1e-4)
     assert set(summary["versions"]) == {"gnsswatch", "model"}
     (event,) = map(json.loads, (folder / "events.jsonl").read_text().splitlines())
-    assert set(event) == {"t_s", "kind", "utc", "gps_time", "class", "prns", "evidence"}
+    assert set(event) == {"t_s", "kind", "utc", "gps_time", "class", "prns", "evidence", "contributions"}
     assert (event["kind"], event["class"], event["t_s"]) == (
         "spoofing",
         "simplistic",

@@ -10,10 +10,9 @@ from gnsswatch.bench.constellation import ISSUE_S, NominalConstellation
 from gnsswatch.capture.rinex import read_navigation
 from gnsswatch.core import lnav
 from gnsswatch.core.arrays import Records
+from gnsswatch.core.clock import GPS_LESS_UTC_S
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.orbits import EPHEMERIS
-
-LEAP_SECONDS = 18
 
 _FRAME_SUBFRAMES = 5
 # IS-GPS-200, 20.3.3.5.1.2: a page for no satellite has alternating bits.
@@ -52,7 +51,7 @@ class Broadcast:
             ephemeris["week"] = week
             payload = lnav.ephemeris_payloads(ephemeris)[place]
         elif place == 3:
-            leap_seconds = sum(field.placed(LEAP_SECONDS) for field in lnav.LEAP_SECONDS)
+            leap_seconds = sum(field.placed(GPS_LESS_UTC_S) for field in lnav.LEAP_SECONDS)
             payload = lnav.DATA_ID.placed(1) | lnav.ionosphere_payload(self.ionosphere) | leap_seconds
         else:
             payload = lnav.DATA_ID.placed(1) | _DUMMY_PAGE

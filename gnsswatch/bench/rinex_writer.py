@@ -5,10 +5,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gnsswatch.bench.broadcast import LEAP_SECONDS, Broadcast
+from gnsswatch.bench.broadcast import Broadcast
 from gnsswatch.bench.constellation import ISSUE_S
 from gnsswatch.capture.rinex import ACCURACY_BOUNDS_M, RECORD_LINES
 from gnsswatch.core.arrays import Record
+from gnsswatch.core.clock import GPS_LESS_UTC_S
 from gnsswatch.core.constants import WEEK_S
 from gnsswatch.core.gpstime import gps_calendar, wrap_week_s
 
@@ -28,7 +29,7 @@ def rinex_text(broadcast: Broadcast, prns: Collection[int], first_gps_s: float, 
         "ION BETA": "  " + "".join(f"{term:12.4E}" for term in beta),
         # GPS-SDR-SIM takes the ionosphere only from a header that has these two as well.
         "DELTA-UTC: A0,A1,T,W": f"   {_numbers([0, 0])}{0:9}{int(first_gps_s // WEEK_S):9}",
-        "LEAP SECONDS": f"{LEAP_SECONDS:6}",
+        "LEAP SECONDS": f"{GPS_LESS_UTC_S:6}",
         "END OF HEADER": "",
     }
     lines = [f"{content:60}{label:20}" for label, content in header.items()]

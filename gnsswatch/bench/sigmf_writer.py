@@ -9,11 +9,10 @@ import sigmf
 from gnsswatch.bench.scenario import Scenario, Spell
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.bench.truth import truth_of
-from gnsswatch.capture.sigmf_file import IF_KEY, INVERTED_KEY
+from gnsswatch.capture.sigmf_file import global_fields
 from gnsswatch.core.constants import L1_HZ
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import Datatype
-from gnsswatch.core.version import __version__
 
 
 def write_sigmf(scenario: Scenario, out: Path, progress: Callable[[float], None] | None = None) -> Path:
@@ -52,16 +51,8 @@ def write_sigmf(scenario: Scenario, out: Path, progress: Callable[[float], None]
 def _metadata(simulator: Simulator, sample_count: int) -> sigmf.SigMFFile:
     scenario, sample_format = simulator.scenario, simulator.sample_format
     recording = sigmf.SigMFFile(
-        global_info={
-            "core:datatype": str(sample_format.datatype),
-            "core:sample_rate": sample_format.sample_rate_hz,
-            "core:description": f"Simulated GPS L1 C/A. {scenario.description}".strip(),
-            "core:recorder": f"gnsswatch {__version__}",
-            "core:extensions": [{"name": "gnsswatch", "version": "1.0.0", "optional": True}],
-            IF_KEY: sample_format.if_hz,
-            INVERTED_KEY: sample_format.inverted,
-            "gnsswatch:scenario": msgspec.json.decode(msgspec.json.encode(scenario)),
-        }
+        global_info=global_fields(sample_format, f"Simulated GPS L1 C/A. {scenario.description}".strip())
+        | {"gnsswatch:scenario": msgspec.json.decode(msgspec.json.encode(scenario))}
     )
     opening = {
         "core:frequency": L1_HZ - sample_format.if_hz,

@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 
 from gnsswatch.bench.background import Background, unit_amplitude
-from gnsswatch.bench.broadcast import LEAP_SECONDS
 from gnsswatch.bench.played_sky import Feed, PlayedSky
 from gnsswatch.bench.radio import Radio, passband_hz
 from gnsswatch.bench.recorded_sky import recorded_feeds
@@ -18,6 +17,7 @@ from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.sky import SkyModel
 from gnsswatch.bench.synthesis import Waveforms, add_signals
 from gnsswatch.core.arrays import Floats, Floats32, RawSamples
+from gnsswatch.core.clock import GPS_LESS_UTC_S
 from gnsswatch.core.constants import EPOCHS_PER_S
 
 _BLOCK_EPOCHS = 10
@@ -62,7 +62,9 @@ class Simulator:
         self.name = name
         self.sample_format = scenario.front_end.sample_format
         self.duration_s = scenario.duration_s
-        self.first_sample_utc: datetime = scenario.start.replace(tzinfo=UTC) - timedelta(seconds=LEAP_SECONDS)
+        self.first_sample_utc: datetime = scenario.start.replace(tzinfo=UTC) - timedelta(
+            seconds=GPS_LESS_UTC_S
+        )
         self._rate_hz = self.sample_format.sample_rate_hz
         self._is_synthesised = feeds is None and scenario.sky.recording is None
         self._feeds = recorded_feeds(scenario) if feeds is None else feeds

@@ -50,13 +50,16 @@ _STATIC_FAMILIES = ("ds1", "ds2", "ds3", "ds4", "ds7")
 _MOVING_FAMILIES = ("vehicle", "ds5", "ds6")
 
 
-def random_scenario(family: str, seed: int) -> Scenario:
-    """The same family and seed give the same scenario. Its description is the family."""
+def random_scenario(family: str, seed: int, longer_s: float = 0.0) -> Scenario:
+    """The same arguments give the same scenario. Its description is the family.
+
+    `longer_s` lengthens a benign run, and the lead-in of an attack.
+    """
     dice = Dice(family, seed)
-    scenario = _setting(dice, family)
+    scenario = replace(_setting(dice, family), duration_s=DURATION_S + longer_s)
     prns = SkyModel(scenario).signals(np.zeros(1)).prns.tolist()
     if family in ATTACK_FAMILIES:
-        scenario = _attacked(dice, family, scenario, prns)
+        scenario = _attacked(dice, family, scenario, prns, longer_s)
     return _troubled(dice, family, scenario, prns)
 
 
@@ -75,7 +78,6 @@ def _setting(dice: Dice, family: str) -> Scenario:
     return Scenario(
         description=family,
         seed=dice.whole(0, 1 << 62),
-        duration_s=DURATION_S,
         start=random_troubles.start(dice, span_s),
         site=random_troubles.site(dice),
         motion=random_troubles.driving(dice, span_s) if is_moving else Motion(),
@@ -89,8 +91,8 @@ def _setting(dice: Dice, family: str) -> Scenario:
     )
 
 
-def _attacked(dice: Dice, family: str, scenario: Scenario, prns: list[int]) -> Scenario:
-    start_s = dice.between(18, 60) if dice.chance(0.15) else dice.between(6, 18)
+def _attacked(dice: Dice, family: str, scenario: Scenario, prns: list[int], longer_s: float) -> Scenario:
+    start_s = longer_s + (dice.between(18, 60) if dice.chance(0.15) else dice.between(6, 18))
     if family in JAMMING_FAMILIES:
         ramp_s = dice.between(0, 10)
         spell = {"start_s": start_s, "ramp_s": ramp_s, "end_s": start_s + 2 * ramp_s + dice.between(3, 8)}

@@ -19,16 +19,18 @@ _SEEDS_PER_ROUND = (
 )
 # A high sample rate costs much and teaches little more, so most such runs are left out.
 _NARROW_HZ, _WIDE_HZ = 2.6e6, 5.5e6
-_FIRST_DRILL_SEED = 10_000
+_FIRST_DRILL_SEED, _FIRST_VIGIL_SEED = 10_000, 50_000
+_VIGIL_ATTACKS = ("intermediate", "sophisticated", "subset", "ending", "meaconing", "ds1", "ds6", "ds7")
 
 
 class Run(NamedTuple):
     family: str
     seed: int
     most_s: float = math.inf
+    longer_s: float = 0.0
 
     def scenario(self) -> Scenario:
-        drawn = random_scenario(self.family, self.seed)
+        drawn = random_scenario(self.family, self.seed, self.longer_s)
         return replace(drawn, duration_s=min(drawn.duration_s, self.most_s))
 
 
@@ -70,6 +72,27 @@ def drill_runs() -> Iterator[Run]:
 
 def _hard_runs(drill: _Drill) -> Iterator[Run]:
     for seed in itertools.count(_FIRST_DRILL_SEED):
-        drawn = (run := Run(drill.family, seed, drill.most_s)).scenario()
-        if drawn.front_end.sample_rate_hz <= _NARROW_HZ and drill.is_hard(drawn):
+        run = Run(drill.family, seed, drill.most_s)
+        if _is_narrow(run) and drill.is_hard(run.scenario()):
             yield run
+
+
+def vigil_runs() -> Iterator[Run]:
+    """Long runs, in which the baselines are mature and the satellites have moved."""
+    for families, runs, longer_s in ((BENIGN_FAMILIES, 2, 800.0), (_VIGIL_ATTACKS, 3, 200.0)):
+        for family in families:
+            drawn = (Run(family, seed, longer_s=longer_s) for seed in itertools.count(_FIRST_VIGIL_SEED))
+            yield from itertools.islice(filter(_can_last, drawn), runs)
+
+
+def all_runs() -> list[Run]:
+    return [*plain_runs(), *drill_runs(), *vigil_runs()]
+
+
+def _is_narrow(run: Run) -> bool:
+    return run.scenario().front_end.sample_rate_hz <= _NARROW_HZ
+
+
+def _can_last(run: Run) -> bool:
+    """No tuner drifts from its sample clock for so long."""
+    return _is_narrow(run) and abs(run.scenario().front_end.tuner_drift_hz_s) < 2

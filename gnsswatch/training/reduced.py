@@ -19,7 +19,7 @@ from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
 from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
-from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
+from gnsswatch.training.curriculum import Run, all_runs
 from gnsswatch.training.field_model import FIXED, fit_falseness, fit_kinds
 from gnsswatch.training.rows import Rows, joined, labelled_rows
 from gnsswatch.training.swarm import objective
@@ -71,7 +71,7 @@ def _simulated_rows(run: Run) -> Rows:
 
 
 if __name__ == "__main__":
-    finished = dict(run_jobs(_simulated_rows, [*plain_runs(), *drill_runs()]))
+    finished = dict(run_jobs(_simulated_rows, all_runs()))
     fit_reduced(
         [finished[run] for run in sorted(finished)], Path(sys.argv[1]) if sys.argv[1:] else REDUCED_MODEL
     )

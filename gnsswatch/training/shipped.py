@@ -13,7 +13,7 @@ from gnsswatch.features.field import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
 from gnsswatch.training import baselines, field_model
-from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
+from gnsswatch.training.curriculum import Run, all_runs
 from gnsswatch.training.rows import Rows, joined, labelled_rows
 from gnsswatch.training.swarm import Trial
 
@@ -66,6 +66,6 @@ def write_model(
 
 
 if __name__ == "__main__":
-    learnt = lessons([*plain_runs(), *drill_runs()])
+    learnt = lessons(all_runs())
     write_model(SHIPPED_MODEL, [one.rows for one in learnt], on_trial=print)
     baselines.tune([one.material for one in learnt], TUNED_BASELINES)

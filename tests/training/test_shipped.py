@@ -5,7 +5,7 @@ from support import Watched
 
 from gnsswatch.bench.random_scenarios import random_scenario
 from gnsswatch.bench.truth import attack_labels
-from gnsswatch.training.curriculum import Run, drill_runs, plain_runs
+from gnsswatch.training.curriculum import Run, all_runs
 from gnsswatch.training.shipped import lesson, write_model
 
 
@@ -28,5 +28,5 @@ def test_a_model_fitted_to_some_scenarios_classes_another(tmp_path):
 
 
 def test_training_leaves_the_seeds_of_tests_and_of_the_bench_alone():
-    assert max(run.seed for run in [*plain_runs(), *drill_runs()]) < 90_000
+    assert max(run.seed for run in all_runs()) < 90_000
     assert Run("ds3", 5).scenario() == random_scenario("ds3", 5)

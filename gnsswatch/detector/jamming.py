@@ -17,6 +17,8 @@ _TONALITY_CHANGE_DB = 1.2
 _LEAST_POWER_DB = -3.0
 # Satellites that make up this much of the floor are themselves what has raised it.
 _DROWNING_SHARE = 0.35
+# A floor that rises this far at no cost is a step in gain, which the baseline has yet to learn.
+_GAIN_STEP_DB, _NO_LOSS_DB = 3.0, 1.5
 
 
 def shows_interference(band: Interference) -> bool:
@@ -35,13 +37,14 @@ class LossWatch:
         self.degraded = Latch(on_after_s=1.5, off_after_s=2.0)
         self._has_seen_sky = False
         self._quiet_losses_db = deque([0.0], maxlen=EPOCHS_PER_S // 2)
+        self._harmless_rises_db = deque([0.0], maxlen=EPOCHS_PER_S // 4)
 
     def update(self, band: Interference, can_judge: bool) -> tuple[bool, bool]:
         """Returns whether `jamming` and whether `degraded` has flipped."""
         self._has_seen_sky |= can_judge
         is_harmed = band.cn0_loss_db >= _HARMFUL_LOSS_DB
         is_well = can_judge and not band.cn0_loss_db >= _RECOVERED_LOSS_DB
-        is_interfered = shows_interference(band)
+        is_interfered = self._is_interfered(band)
         if not is_interfered:
             self._quiet_losses_db.append(max(0.0, band.cn0_loss_db))
         # What was lost before the band changed, as in a blockage, is not the jammer's doing.
@@ -52,3 +55,10 @@ class LossWatch:
         jamming_flips = self.jamming.flips(is_jammed, is_well or (can_judge and not is_interfered))
         is_unexplained = self._has_seen_sky and not self.jamming.is_on
         return jamming_flips, self.degraded.flips(is_unexplained and (is_harmed or not can_judge), is_well)
+
+    def _is_interfered(self, band: Interference) -> bool:
+        if band.cn0_loss_db < _NO_LOSS_DB:
+            self._harmless_rises_db.append(band.floor_rise_db)
+        if (gain_db := min(self._harmless_rises_db)) > _GAIN_STEP_DB:
+            return band.floor_rise_db > gain_db + _FLOOR_RISE_DB
+        return shows_interference(band)

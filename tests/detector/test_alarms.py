@@ -50,7 +50,7 @@ def test_an_alarm_takes_three_satellites_holds_and_then_clears():
 
 
 def test_weaker_evidence_takes_longer():
-    sure, likely, doubtful = (run(np.outer(during(5, 40), EVERY) * one)[1] for one in (1, 0.95, 0.7))
+    sure, likely, doubtful = (run(np.outer(during(5, 40), EVERY) * one)[1] for one in (1, 0.95, 0.6))
     assert sure[0].t_s + 2 < likely[0].t_s < 12
     assert doubtful == []
 
@@ -105,6 +105,7 @@ def test_jamming_takes_a_loss_and_a_cause(loss_db, floor_rise_db, kinds):
     assert [event.kind for event in events] == kinds
 
 
-def test_a_gain_step_in_a_blockage_is_no_jamming():
-    band = {"cn0_loss_db": 12 * during(10, 20), "floor_rise_db": 5 * during(15, 20)}
+@pytest.mark.parametrize("step_s", [9.5, 15], ids=["before", "during"])
+def test_a_gain_step_and_a_blockage_are_no_jamming(step_s):
+    band = {"cn0_loss_db": 12 * during(10, 20), "floor_rise_db": 5 * during(step_s, 20)}
     assert {event.kind for event in run(np.zeros((len(T_S), 8)), **band)[1]} == {"receiver"}

@@ -15,7 +15,7 @@ from gnsswatch.detector.suspicion import MIN_SUSPECTS, Suspicion
 CALM_S = 10.0
 
 # For each tally: the log odds above which it grows, and the log odds times seconds at which it is full.
-_TALLIES = ((3.5, 0.3), (0.5, 8.0))
+_TALLIES = ((3.5, 0.3), (1.0, 8.0))
 _CALM_LOG_ODDS = 1.0
 _ONSET_S = 2.5  # changes this soon after the alarm are the attack's own arrival
 _SEARCHED_S = 8.0  # by then the search has found a false sky that stands apart

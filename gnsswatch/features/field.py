@@ -34,6 +34,7 @@ from gnsswatch.features.interference import (
     QUICK_EPOCHS,
     cn0_loss_db,
     restart_baselines_on_relief,
+    shadow_db,
     update_band,
     write_band_features,
 )
@@ -195,5 +196,6 @@ def _update(
         update_band(band_state, band[epoch], loss_db, room, interference[epoch])
         interference[epoch].satellite_share = sky.sky_power_share
         write_band_features(band_state, loss_db, sky)
+        sky.sky_shadow_db = shadow_db(states, t_s)
         _share_and_learn(states, rows[epoch], matrix[epoch], features[epoch], sky_matrix[epoch])
         restart_baselines_on_relief(states, band_state, loss_db)

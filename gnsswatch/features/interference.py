@@ -6,9 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Record, Records
+from gnsswatch.core.constants import CODE_NOISE_BANDWIDTH_HZ, EPOCH_S
 from gnsswatch.core.jit import step
 from gnsswatch.core.records import SPECTRUM_BINS
-from gnsswatch.features.channel_residuals import BASELINE_LIFE_S, BASELINE_READY_EPOCHS, is_calm_sky
+from gnsswatch.features.channel_residuals import (
+    BASELINE_LIFE_S,
+    BASELINE_READY_EPOCHS,
+    has_baseline,
+    is_calm_sky,
+)
 from gnsswatch.features.ordering import insert, median
 
 
@@ -31,6 +37,7 @@ _BAND_LEARNING_EPOCHS = 50
 _UNHARMED_LOSS_DB = 1.5
 _STEADY_DB = 0.5
 _RECENT_EPOCHS = 150
+_SHADED_DB, _MOST_SHADED_SHARE = 2.0, 0.5
 
 BAND_STATE = np.dtype(
     [
@@ -62,6 +69,17 @@ def cn0_loss_db(states: Records, t_s: float, room: Floats) -> float:
         if state.base_epochs >= BASELINE_READY_EPOCHS and t_s - state.seen_at_s < BASELINE_LIFE_S:
             count = insert(room, count, state.base_level_db - state.quick_level_db)
     return median(room, count)
+
+
+@step
+def shadow_db(states: Records, t_s: float) -> float:
+    """Each satellite is noise to the others. This is what they gain when some have faded or gone."""
+    faded_snr = 0.0
+    for state in states:
+        fall_db = state.base_level_db - state.quick_level_db
+        if fall_db > _SHADED_DB and has_baseline(state) and t_s - state.seen_at_s < BASELINE_LIFE_S:
+            faded_snr += 10 ** (state.base_level_db / 10) - 10 ** (state.quick_level_db / 10)
+    return -10 * math.log10(1 - min(faded_snr / (EPOCH_S * CODE_NOISE_BANDWIDTH_HZ), _MOST_SHADED_SHARE))
 
 
 @step

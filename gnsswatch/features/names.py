@@ -114,6 +114,7 @@ SKY_NAMES = (
     "sky_held_kink_sigmas",
     "sky_push_sigmas",
     "sky_recent_loss_db",
+    "sky_shadow_db",
     "sky_tonality_db",
 )
 """The same for every channel of an epoch."""

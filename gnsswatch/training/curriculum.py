@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ _SEEDS_PER_ROUND = (
 )
 # A high sample rate costs much and teaches little more, so most such runs are left out.
 _NARROW_HZ, _WIDE_HZ = 2.6e6, 5.5e6
-_FIRST_DRILL_SEED, _FIRST_VIGIL_SEED = 10_000, 50_000
+_FIRST_VIGIL_SEED = 50_000
+_FIRST_UNSEEN_SEED = 90_000  # the tests and the bench draw from here on
 _VIGIL_ATTACKS = ("intermediate", "sophisticated", "subset", "ending", "meaconing", "ds1", "ds6", "ds7")
 
 
@@ -41,12 +43,20 @@ class _Drill(NamedTuple):
     runs: int
     is_hard: Callable[[Scenario], object]
     most_s: float = math.inf
+    first_seed: int = 10_000
+
+
+def _shades_strong_satellites(run: Scenario) -> bool:
+    """Their codes were noise to the others, which therefore rise together."""
+    shaded = Counter(fade.start_s for fade in run.fades if fade.loss_db > 8 and 4 < fade.start_s < 35)
+    return run.sky.strongest_cn0_dbhz > 50 and any(2 < count < 7 for count in shaded.values())
 
 
 _DRILLS = (
     _Drill("subset", 200, lambda run: run.attack and len(run.attack.prns or ()) <= 5),
     _Drill("ds1", 50, lambda run: run.attack and run.attack.advantage_db < 2),
     _Drill("blockage", 300, lambda run: sum(fade.starts_on for fade in run.fades) > 2, most_s=42),
+    _Drill("blockage", 60, _shades_strong_satellites, most_s=45, first_seed=20_000),
     _Drill("oscillator", 50, lambda run: run.front_end.tuner_drift_hz_s, most_s=50),
     _Drill("multipath", 90, lambda run: len(run.echoes) > 9),
     _Drill("front-end-faults", 30, lambda run: any(gap.samples > 40_000 for gap in run.gaps)),
@@ -71,7 +81,7 @@ def drill_runs() -> Iterator[Run]:
 
 
 def _hard_runs(drill: _Drill) -> Iterator[Run]:
-    for seed in itertools.count(_FIRST_DRILL_SEED):
+    for seed in itertools.count(drill.first_seed):
         run = Run(drill.family, seed, drill.most_s)
         if _is_narrow(run) and drill.is_hard(run.scenario()):
             yield run
@@ -86,7 +96,9 @@ def vigil_runs() -> Iterator[Run]:
 
 
 def all_runs() -> list[Run]:
-    return [*plain_runs(), *drill_runs(), *vigil_runs()]
+    runs = [*plain_runs(), *drill_runs(), *vigil_runs()]
+    assert max(run.seed for run in runs) < _FIRST_UNSEEN_SEED
+    return runs
 
 
 def _is_narrow(run: Run) -> bool:

@@ -33,7 +33,7 @@ _INCRIMINATING = (
     "peak",
     "power_share",
 )
-_EXCUSING = ("tonality", "recent_loss")
+_EXCUSING = ("tonality", "recent_loss", "shadow")
 # A drifting tuner moves the first four as a push does, and close echoes move the last.
 _MISLEADING = (
     "range_rate_error_mps",

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import signal
@@ -25,7 +26,11 @@ def test_a_seeded_slice_is_interrupted_resumed_and_scored(tmp_path, capsys):
     out = tmp_path / "bench"
     command = [*SLICE, "--out", str(out)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, *command], start_new_session=True, **pipes) as process:
+    # A shell's background job inherits an ignored SIGINT.
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*COMMAND, *command], start_new_session=True, preexec_fn=heeding, **pipes
+    ) as process:
         while not stamps(out) and process.poll() is None:
             time.sleep(0.02)
         os.killpg(process.pid, signal.SIGINT)

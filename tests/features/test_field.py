@@ -39,6 +39,12 @@ def test_a_frequency_locked_push_shows_as_its_speed():
     assert last.range_rate_error_mps.median() == pytest.approx(10, abs=1.5)
 
 
+def test_the_shadow_is_what_the_other_satellites_gain():
+    fades = [{"start_s": 5, "ramp_s": 1, "loss_db": 30, "prns": [1, 2, 5, 6]}]
+    last = Watched(scenario(9, fades=fades, sky={"strongest_cn0_dbhz": 53})).last
+    assert 0.5 < last.sky_shadow_db.max() == pytest.approx(last.sky_level_change_db.max(), abs=0.25)
+
+
 def test_a_meaconer_shows_as_a_second_peak_on_every_satellite():
     last = Watched(scenario(8, attack={"start_s": 4, "advantage_db": 5, "delay_us": 7})).last
     assert last.second_peak_delay_us.tolist() == pytest.approx([7] * 10, abs=0.1)
@@ -46,8 +52,9 @@ def test_a_meaconer_shows_as_a_second_peak_on_every_satellite():
 
 
 def test_the_run_folder_holds_all_that_the_features_are_made_from(tmp_path):
+    attack = {"start_s": 7, "delay_us": 9, "prns": [1, 2, 5]}
     replay(
-        Simulator(scenario(12, attack={"start_s": 7, "delay_us": 9, "prns": [1, 2, 5]})),
+        Simulator(scenario(14, attack=attack, gaps=[{"at_s": 12, "samples": 1}])),
         tmp_path,
         report=False,
     )

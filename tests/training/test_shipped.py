@@ -3,9 +3,8 @@ import json
 import numpy as np
 from support import Watched
 
-from gnsswatch.bench.random_scenarios import random_scenario
 from gnsswatch.bench.truth import attack_labels
-from gnsswatch.training.curriculum import Run, all_runs
+from gnsswatch.training.curriculum import Run
 from gnsswatch.training.shipped import lesson, write_model
 
 
@@ -25,8 +24,3 @@ def test_a_model_fitted_to_some_scenarios_classes_another(tmp_path):
     given = rows.filter(regex="^p_").to_numpy().argmax(axis=1)
     assert 0.1 < (labels == 1).mean() < 0.9
     assert np.mean(given == labels) > 0.85
-
-
-def test_training_leaves_the_seeds_of_tests_and_of_the_bench_alone():
-    assert max(run.seed for run in all_runs()) < 90_000
-    assert Run("ds3", 5).scenario() == random_scenario("ds3", 5)

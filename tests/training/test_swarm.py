@@ -79,4 +79,4 @@ def test_weights_count_and_the_result_trains_a_model():
     tuning = tune_xgboost(features, labels, groups, np.where(is_noise, 0.01, 1.0), **SMALL)
     assert tuning.fitness < 0.04
     booster = xgboost.train(tuning.parameters, xgboost.DMatrix(features, labels), tuning.rounds)
-    assert booster.inplace_predict(np.array([[-1.0, 0], [1.0, 0]])).argmax(axis=1).tolist() == [0, 1]
+    assert booster.inplace_predict(np.array([[-1.0, 0], [1.0, 0]])).round().tolist() == [0, 1]

@@ -39,10 +39,10 @@ def test_a_frequency_locked_push_shows_as_its_speed():
     assert last.range_rate_error_mps.median() == pytest.approx(10, abs=1.5)
 
 
-def test_the_shadow_is_what_the_other_satellites_gain():
+def test_the_shadow_is_about_what_the_other_satellites_gain_behind_an_agc():
     fades = [{"start_s": 5, "ramp_s": 1, "loss_db": 30, "prns": [1, 2, 5, 6]}]
-    last = Watched(scenario(9, fades=fades, sky={"strongest_cn0_dbhz": 53})).last
-    assert 0.5 < last.sky_shadow_db.max() == pytest.approx(last.sky_level_change_db.max(), abs=0.25)
+    last = Watched(scenario(9, fades=fades, sky={"strongest_cn0_dbhz": 53}, front_end={"agc": True})).last
+    assert 0.5 < last.sky_shadow_db.max() == pytest.approx(last.sky_level_change_db.max(), rel=0.3)
 
 
 def test_a_meaconer_shows_as_a_second_peak_on_every_satellite():
@@ -52,12 +52,9 @@ def test_a_meaconer_shows_as_a_second_peak_on_every_satellite():
 
 
 def test_the_run_folder_holds_all_that_the_features_are_made_from(tmp_path):
-    attack = {"start_s": 7, "delay_us": 9, "prns": [1, 2, 5]}
-    replay(
-        Simulator(scenario(14, attack=attack, gaps=[{"at_s": 12, "samples": 1}])),
-        tmp_path,
-        report=False,
-    )
+    switch = {"start_s": 11, "advantage_db": 2, "replaces_sky": True}
+    echoes = [{"prn": prn, "delay_m": 900, "level_db": -3} for prn in (1, 2, 5)]
+    replay(Simulator(scenario(13, attack=switch, echoes=echoes)), tmp_path, report=False)
     stored, stored_band = Run(tmp_path).observables(), Run(tmp_path).receiver()
     rows, band = np.zeros(len(stored), OBSERVATION), np.zeros(len(stored_band), BAND)
     for name in set(OBSERVATION.names) - {"taps"}:

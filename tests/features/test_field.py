@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from support import Watched, scenario
 
 from gnsswatch import Run, Simulator, replay
-from gnsswatch.core.records import BAND, OBSERVATION
+from gnsswatch.core.records import BAND, OBSERVATION, SPECTRUM_BINS
 from gnsswatch.features.field import FIELD_NAMES, FieldResiduals
 from gnsswatch.monitor.block import TAP_NAMES
 
@@ -62,6 +62,9 @@ def test_the_run_folder_holds_all_that_the_features_are_made_from(tmp_path):
     rows["taps"] = np.column_stack([stored[f"{tap}_i"] + 1j * stored[f"{tap}_q"] for tap in TAP_NAMES])
     for name in set(BAND.names) - {"spectrum_db"}:
         band[name] = stored_band[name]
+    band["spectrum_db"] = [
+        np.full(SPECTRUM_BINS, np.nan) if one is None else one for one in stored_band.spectrum_db
+    ]
     features, _ = FieldResiduals().update(rows.reshape(len(band), -1), band)
     for name in FIELD_NAMES:
         assert stored[name].notna().any()

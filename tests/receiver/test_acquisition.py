@@ -181,3 +181,12 @@ def test_inversion_is_also_named_when_the_satellites_come_later():
     described = scenario(4, front_end={"inverted": True}, fades=[{"loss_db": 60, "end_s": 1.5}])
     with pytest.raises(InputError, match="Add --invert"):
         Watched(ArraySource(simulate(described), SampleFormat(datatype=Datatype.CI8, sample_rate_hz=2.048e6)))
+
+
+@pytest.mark.parametrize("name", REAL_RECORDINGS)
+def test_a_real_sky_is_classed_authentic(name):
+    watched = Watched(open_real(name)[0])
+    chances = watched.rows.filter(regex="^p_").dropna().to_numpy()
+    assert watched.alarms == []
+    assert len(chances) > 0
+    assert (chances.argmax(axis=1) == 0).mean() >= 0.99

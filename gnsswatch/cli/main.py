@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from gnsswatch.cli import acquire, bench, demo, doctor, gnss_sdr_config, monitor, replay, report, simulate
+from gnsswatch.cli import (
+    acquire,
+    bench,
+    demo,
+    doctor,
+    flight,
+    gnss_sdr_config,
+    monitor,
+    replay,
+    report,
+    simulate,
+)
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.version import __version__
 
@@ -25,6 +36,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(bench.app, name="bench")
+app.add_typer(flight.app, name="flight")
 
 
 @app.callback(invoke_without_command=True)

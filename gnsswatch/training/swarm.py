@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gnsswatch.core.arrays import Integers
 from gnsswatch.core.errors import InputError
+from gnsswatch.training.splits import grouped_folds
 
 Position: TypeAlias = dict[str, float]
 
@@ -151,20 +152,6 @@ def _raced(parts: Iterable[float], rival: list[float]) -> list[float]:
         if _RACE_FROM_PARTS <= len(done) < len(rival) and sum(done) > sum(rival[: len(done)]):
             return []
     return done
-
-
-def grouped_folds(labels: Integers, groups: NDArray[Any], folds: int, seed: int) -> Integers:
-    """Each row's fold. A group stays whole, and the groups of each class are dealt out evenly."""
-    names, group_of_row = np.unique(groups, return_inverse=True)
-    if not 2 <= folds <= len(names):
-        raise InputError(f"{len(names)} groups cannot make {folds} folds, which takes at least 2 of each.")
-    # A group with any false rows counts for their class, however many authentic ones lead in.
-    classes = np.zeros(len(names), np.int64)
-    np.maximum.at(classes, group_of_row, labels)
-    fold_of_group = np.empty(len(names), np.int64)
-    order = np.lexsort((np.random.default_rng(seed).random(len(names)), classes))
-    fold_of_group[order] = np.arange(len(names)) % folds
-    return fold_of_group[group_of_row]
 
 
 class _CrossValidation:

@@ -3,7 +3,8 @@ import pytest
 import xgboost
 
 from gnsswatch import InputError
-from gnsswatch.training.swarm import PAPER_BOUNDS, Range, grouped_folds, minimise, tune_xgboost
+from gnsswatch.training.splits import grouped_folds
+from gnsswatch.training.swarm import PAPER_BOUNDS, Range, minimise, tune_xgboost
 
 BOWL = {"x": Range(-5, 5), "y": Range(0, 100), "n": Range(1, 9, is_whole=True)}
 SMALL = {

@@ -93,7 +93,7 @@ def score(labels: Integers, probabilities: NDArray[np.floating], classes: Sequen
         labels, given, labels=numbers, zero_division=0
     )
     by_class = {}
-    for number in np.flatnonzero(rows):
+    for number in np.flatnonzero(rows).tolist():
         auc, true_rates = _roc(labels == number, probabilities[:, number])
         by_class[classes[number]] = ClassScores(
             rows=int(rows[number]),

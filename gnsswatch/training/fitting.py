@@ -94,7 +94,7 @@ def fit_network(
 def outputs(network: Callable[[Tensor], Tensor], inputs: NDArray[Any]) -> Floats32:
     """Of a network that is ready to predict, a batch at a time."""
     with torch.inference_mode():
-        return torch.cat([network(batch) for batch in as_tensor(inputs).split(_PREDICTED_ROWS)]).numpy()
+        return torch.cat([*map(network, torch.split(as_tensor(inputs), _PREDICTED_ROWS))]).numpy()
 
 
 def as_tensor(array: NDArray[Any]) -> Tensor:
@@ -150,7 +150,7 @@ def _train_epoch(
 
 def _mean_loss(network: nn.Module, loss: Loss, tensors: list[Tensor]) -> float:
     network.eval()
-    batches = zip(*(tensor.split(_PREDICTED_ROWS) for tensor in tensors), strict=True)
+    batches = zip(*(torch.split(tensor, _PREDICTED_ROWS) for tensor in tensors), strict=True)
     with torch.no_grad():
         return sum(loss(network, *batch).item() * len(batch[0]) for batch in batches) / len(tensors[0])
 

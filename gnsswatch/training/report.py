@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gnsswatch.store.page import Figure, Page
-from gnsswatch.training.evaluation import Metrics, Result, Scores, write_metrics
+from gnsswatch.training.evaluation import ClassScores, Metrics, Result, Scores, write_metrics
 from gnsswatch.training.splits import GROUPED, RANDOM
 
 REPORT = "report.html"
@@ -94,8 +94,9 @@ def _add_model(page: Page, name: str, metrics: Metrics) -> None:
     by_split = _by_split(metrics.models[name])
     rows = []
     for split, scores in by_split.items():
-        for label, one in (*scores.classes.items(), ("weighted mean", scores)):
-            auc = getattr(one, "auc", None)
+        lines: dict[str, ClassScores | Scores] = {**scores.classes, "weighted mean": scores}
+        for label, one in lines.items():
+            auc = one.auc if isinstance(one, ClassScores) else None
             shares = (f"{share:.2%}" for share in (one.precision, one.recall, one.f1))
             rows.append([SPLIT_TITLES[split], label, *shares, "" if auc is None else f"{auc:.4f}"])
     page.table(name, "", ["Split", "Class", "Precision", "Recall", "F1", "Area under ROC"], rows)

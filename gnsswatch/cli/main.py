@@ -9,14 +9,18 @@ import typer
 from gnsswatch.cli import (
     acquire,
     bench,
+    bench_tables,
+    classify,
     demo,
     doctor,
+    explain,
     flight,
     gnss_sdr_config,
     monitor,
     replay,
     report,
     simulate,
+    train,
 )
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.version import __version__
@@ -32,9 +36,14 @@ for command in (
     doctor.doctor,
     report.report,
     simulate.simulate,
+    train.train,
+    classify.classify,
+    explain.explain,
     gnss_sdr_config.gnss_sdr_config,
 ):
     app.command()(command)
+bench.app.command()(bench_tables.reading)
+bench.app.command()(bench_tables.swarm)
 app.add_typer(bench.app, name="bench")
 app.add_typer(flight.app, name="flight")
 

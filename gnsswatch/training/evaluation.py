@@ -36,6 +36,8 @@ class Scores(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: float
     macro_f1: float
     """Over the classes that occur in the test rows."""
+    balanced_accuracy: float
+    """Their mean recall: the accuracy on a test with as many rows of each."""
     precision: float
     recall: float
     f1: float
@@ -106,6 +108,7 @@ def score(labels: Integers, probabilities: NDArray[np.floating], classes: Sequen
     return Scores(
         accuracy=float(np.mean(given == labels)),
         macro_f1=float(f1[rows > 0].mean()),
+        balanced_accuracy=float(recall[rows > 0].mean()),
         precision=float(np.average(precision, weights=rows)),
         recall=float(np.average(recall, weights=rows)),
         f1=float(np.average(f1, weights=rows)),

@@ -25,7 +25,8 @@ def write_results(folder: Path, metrics: Metrics, more: Callable[[Page], None] |
     )
     page.table(
         "Models",
-        "The grouped split is the headline. The paper's accuracy is on its own data, split at random.",
+        "The grouped split is the headline. Balanced accuracy is the mean recall of the classes. "
+        "The paper's accuracy is on its own data, split at random.",
         *_comparison(metrics),
     )
     page.table(
@@ -74,16 +75,21 @@ def bar_figure(values: Mapping[str, float], axis_title: str) -> Figure:
     }
 
 
-def _by_split(result: Result) -> dict[str, Scores]:
+def by_split(result: Result) -> dict[str, Scores]:
     return {GROUPED: result.grouped_split, RANDOM: result.random_split}
 
 
 def _comparison(metrics: Metrics) -> tuple[list[str], list[list[str]]]:
-    heads = ["Model", "Grouped: accuracy", "macro F1", "Random: accuracy", "macro F1", "Paper"]
+    def cells(scores: Scores) -> list[str]:
+        return [f"{scores.accuracy:.2%}", f"{scores.balanced_accuracy:.2%}", f"{scores.macro_f1:.3f}"]
+
+    others = "balanced", "macro F1"
+    heads = ["Model", "Grouped: accuracy", *others, "Random: accuracy", *others, "Paper"]
     return heads, [
         [
             name,
-            *(c for s in _by_split(result).values() for c in (f"{s.accuracy:.2%}", f"{s.macro_f1:.3f}")),
+            *cells(result.grouped_split),
+            *cells(result.random_split),
             "" if result.paper_accuracy is None else f"{result.paper_accuracy:.2%}",
         ]
         for name, result in metrics.models.items()
@@ -91,19 +97,19 @@ def _comparison(metrics: Metrics) -> tuple[list[str], list[list[str]]]:
 
 
 def _add_model(page: Page, name: str, metrics: Metrics) -> None:
-    by_split = _by_split(metrics.models[name])
+    both = by_split(metrics.models[name])
     rows = []
-    for split, scores in by_split.items():
+    for split, scores in both.items():
         lines: dict[str, ClassScores | Scores] = {**scores.classes, "weighted mean": scores}
         for label, one in lines.items():
             auc = one.auc if isinstance(one, ClassScores) else None
             shares = (f"{share:.2%}" for share in (one.precision, one.recall, one.f1))
             rows.append([SPLIT_TITLES[split], label, *shares, "" if auc is None else f"{auc:.4f}"])
     page.table(name, "", ["Split", "Class", "Precision", "Recall", "F1", "Area under ROC"], rows)
-    for split, scores in by_split.items():
+    for split, scores in both.items():
         figure = _confusion_figure(scores, metrics.classes)
         page.figure(f"{name}: confusion, {SPLIT_TITLES[split]}", "Test rows.", figure, half=True)
-    for split, scores in by_split.items():
+    for split, scores in both.items():
         figure = _roc_figure(scores, metrics.roc_false_rates)
         page.figure(f"{name}: ROC, {SPLIT_TITLES[split]}", "Each class against the rest.", figure, half=True)
 

@@ -1,17 +1,23 @@
 """The PIR paper's particle swarm (its algorithm 1, section 3.3 and table 3), and XGBoost tuned by it."""
 
+import functools
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gnsswatch.core.arrays import Integers
+from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.errors import InputError
+from gnsswatch.training.checkpoints import Checkpoints
 from gnsswatch.training.splits import grouped_folds
+
+if TYPE_CHECKING:
+    from xgboost import DMatrix
 
 Position: TypeAlias = dict[str, float]
 
@@ -20,6 +26,7 @@ _FIRST_INERTIA, _LAST_INERTIA = 0.9, 0.4
 _OWN_PULL = _SOCIAL_PULL = 2.0
 _MAX_STEP = 0.3  # of a range; with such pulls, unlimited speeds would only bounce between the bounds
 _RACE_FROM_PARTS = 2
+_ROUNDING = 1e-9
 _STALE_ROUNDS = 10
 _ROUNDS = "n_estimators"
 
@@ -86,6 +93,7 @@ def minimise(
     iterations: int = 15,
     patience: int = 4,
     race: bool = True,
+    hurry: bool = False,
     seed: int = 0,
     on_trial: Callable[[Trial], None] | None = None,
 ) -> Search:
@@ -93,6 +101,7 @@ def minimise(
 
     A position's fitness is the sum of the parts that `fitness` yields, such as one for each fold. Only a
     particle's best steers the swarm, so `race` gives up a position that trails it after two parts or more.
+    `hurry` gives one up as soon as it trails the swarm's best, and guesses that the rest would have tied.
     """
     if min(particles, iterations, patience, len(bounds)) < 1:
         raise InputError("A swarm needs at least one particle, iteration, range and iteration of patience.")
@@ -112,7 +121,12 @@ def minimise(
         for particle, place in enumerate(places):
             position = position_at(place)
             key = tuple(position.values())
-            parts = known.get(key) or _raced(fitness(position), best_parts[particle] if race else [])
+            if key in known:
+                parts = known[key]
+            elif hurry:
+                parts = _hurried(fitness(position), best_parts[leader])
+            else:
+                parts = _raced(fitness(position), best_parts[particle] if race else [])
             if parts:
                 known[key] = parts
                 if sum(parts) < best_fitness[leader]:
@@ -154,6 +168,24 @@ def _raced(parts: Iterable[float], rival: list[float]) -> list[float]:
     return done
 
 
+def _hurried(parts: Iterable[float], leader: list[float]) -> list[float]:
+    """A guess never beats the leader, so the swarm's best is always measured in full."""
+    done: list[float] = []
+    for part in parts:
+        done.append(part)
+        if leader and (sum(done) > sum(leader[: len(done)]) + _ROUNDING or sum(done) >= sum(leader)):
+            break
+    return done + leader[len(done) :]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stopping:
+    """A fold's fit ends once its held-out loss has not fallen by more than `min_gain` in ten rounds."""
+
+    min_rounds: int = 1
+    min_gain: float = 0.0
+
+
 class _CrossValidation:
     """Each fold is binned once, for all the particles."""
 
@@ -164,11 +196,14 @@ class _CrossValidation:
         weights: NDArray[np.floating],
         fold_of_row: Integers,
         fixed: dict[str, Any],
+        stopping: Stopping,
+        checkpoints: Checkpoints,
     ) -> None:
         import xgboost
 
-        self._fixed = fixed
+        self._fixed, self._stopping, self._checkpoints = fixed, stopping, checkpoints
         self._rounds: dict[tuple[float, ...], list[int]] = {}
+        self._numbers = itertools.count()
         self._folds = []
         for fold in np.unique(fold_of_row):
             held, kept = fold_of_row == fold, fold_of_row != fold
@@ -184,22 +219,30 @@ class _CrossValidation:
 
     def errors(self, position: Position) -> Iterator[float]:
         """They sum to one less the folds' mean accuracy: the paper's equation 4."""
+        rounds = self._rounds[tuple(position.values())] = []
+        for fold in self._folds:
+            # A seeded search asks for the same fits in the same order, so a number names one.
+            fit = functools.partial(self._fit, position, *fold)
+            error, best_rounds = self._checkpoints.array(f"fit-{next(self._numbers)}", fit).tolist()
+            rounds.append(int(best_rounds))
+            yield error / len(self._folds)
+
+    def _fit(self, position: Position, fitted: "DMatrix", held: "DMatrix") -> Floats:
         import xgboost
 
-        rounds = self._rounds[tuple(position.values())] = []
-        for fitted, held in self._folds:
-            booster = xgboost.train(
-                self.parameters(position),
-                fitted,
-                int(position[_ROUNDS]),
-                evals=[(held, "held")],
-                early_stopping_rounds=_STALE_ROUNDS,
-                verbose_eval=False,
-            )
-            rounds.append(booster.best_iteration + 1)
-            chances = booster.predict(held, iteration_range=(0, rounds[-1]))
-            is_wrong = (chances.argmax(1) if chances.ndim == 2 else chances > 0.5) != held.get_label()
-            yield float(np.average(is_wrong, weights=held.get_weight())) / len(self._folds)
+        booster, most = xgboost.Booster(self.parameters(position), [fitted, held]), int(position[_ROUNDS])
+        best_loss, best_rounds = math.inf, most
+        for rounds in range(1, most + 1):
+            booster.update(fitted, rounds - 1)
+            if rounds < self._stopping.min_rounds:
+                continue
+            if (loss := float(booster.eval(held).rpartition(":")[2])) < best_loss - self._stopping.min_gain:
+                best_loss, best_rounds = loss, rounds
+            elif rounds - best_rounds >= _STALE_ROUNDS:
+                break
+        chances = booster.predict(held, iteration_range=(0, best_rounds))
+        is_wrong = (chances.argmax(1) if chances.ndim == 2 else chances > 0.5) != held.get_label()
+        return np.array([np.average(is_wrong, weights=held.get_weight()), best_rounds], np.float64)
 
 
 def objective(class_count: int) -> dict[str, Any]:
@@ -221,8 +264,11 @@ def tune_xgboost(
     fixed: Mapping[str, Any] | None = None,
     patience: int = 4,
     race: bool = True,
+    hurry: bool = False,
+    stopping: Stopping | None = None,
     seed: int = 0,
     on_trial: Callable[[Trial], None] | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Tuning:
     """Minimise one less the weighted accuracy on folds that never split a group.
 
@@ -236,7 +282,9 @@ def tune_xgboost(
         raise InputError(f"The ranges have to include {_ROUNDS}.")
     fold_of_row = grouped_folds(labels, groups, folds, seed)
     given = objective(int(labels.max()) + 1) | {"seed": seed} | dict(fixed or {})
-    validation = _CrossValidation(features, labels, weights, fold_of_row, given)
+    validation = _CrossValidation(
+        features, labels, weights, fold_of_row, given, stopping or Stopping(), checkpoints or Checkpoints()
+    )
     search = minimise(
         validation.errors,
         bounds,
@@ -244,6 +292,7 @@ def tune_xgboost(
         iterations=iterations,
         patience=patience,
         race=race,
+        hurry=hurry,
         seed=seed,
         on_trial=on_trial,
     )

@@ -1,0 +1,1 @@
+"""Tables of observables: CSV, xlsx, Parquet and run folders."""

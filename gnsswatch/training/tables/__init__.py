@@ -1,0 +1,1 @@
+"""The papers that work on tables of observables: training, classifying and explaining."""

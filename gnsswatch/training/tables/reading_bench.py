@@ -1,0 +1,94 @@
+"""Reading a CSV table and computing its residuals, beside the usual way with pandas.
+
+Each way runs in a process of its own, which is this module, so that its memory can be told.
+"""
+
+import itertools
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from gnsswatch.bench.processes import run_timed
+from gnsswatch.core.constants import EPOCH_S
+from gnsswatch.core.errors import InputError, ToolError
+from gnsswatch.core.records import OBSERVABLE_NAMES
+from gnsswatch.features.pir import PIR_NAMES
+from gnsswatch.training.tables.table import read_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OURS, _PANDAS = "gnsswatch", "pandas"
+
+
+class Timing(msgspec.Struct, frozen=True, kw_only=True):
+    way: str
+    rows: int
+    wall_s: float
+    cpu_s: float
+    """Both are medians, after imports and one reading that is not counted."""
+    peak_memory_mb: float
+    """Of the whole process."""
+
+
+def pandas_residuals(path: Path, window: int = 10) -> "pd.DataFrame":
+    """The same job, from the PIR paper's table 2 and equations 1 to 3, with nothing slower than need be."""
+    import pandas as pd
+
+    table = pd.read_csv(path).dropna().drop_duplicates(list(OBSERVABLE_NAMES))
+    tracks = table.groupby(["scenario", "PRN"])
+    goes_on = (tracks.RX.diff() - EPOCH_S).abs() < EPOCH_S / 2
+    stretches = table.groupby([tracks.ngroup(), (~goes_on).groupby(tracks.ngroup()).cumsum()])
+    steps = stretches[["PD", "RX", "TOW", "TCD", "CN0"]].diff()
+    return table.assign(
+        res_CP_PC=(table.CP - table.PC).abs(),
+        res_PIP_PQP=(table.PIP - table.PQP).abs(),
+        res_DO_PD=(table.DO - steps.PD / steps.RX).abs(),
+        res_EC_LC=(table.EC - table.LC).abs(),
+        res_CN0_jump=steps.CN0.abs(),
+        res_TOW=steps.TOW,
+        res_TCD_jump=steps.TCD.abs(),
+        res_RX_var=stretches.RX.rolling(window + 1).var().droplevel([0, 1]),
+        res_CN0_slope=stretches.CN0.diff(window),
+    )
+
+
+def measure_reading(path: Path, repeats: int) -> list[Timing]:
+    table = read_table(path, PIR_NAMES)
+    if path.suffix.lower() != ".csv" or not table.given.scenarios or table.counts.read < 100:
+        raise InputError(f"{path}: this takes a CSV table as bench dataset writes it.")
+    rows = table.counts.read
+    del table
+    with tempfile.TemporaryDirectory() as folder, path.open("rb") as file:
+        (tenth := Path(folder) / "tenth.csv").write_bytes(b"".join(itertools.islice(file, rows // 10 + 1)))
+        jobs = (_OURS, tenth), (_OURS, path.absolute()), (_PANDAS, path.absolute())
+        return [_timed(way, one, repeats) for way, one in jobs]
+
+
+def _timed(way: str, path: Path, repeats: int) -> Timing:
+    process = run_timed([sys.executable, "-m", __name__, way, str(path), str(repeats)], Path.cwd())
+    if process.status:
+        raise ToolError(f"Reading {path} with {way} failed: {process.last_words}")
+    name, rows, wall_s, cpu_s = msgspec.json.decode(process.last_words)
+    return Timing(way=name, rows=rows, wall_s=wall_s, cpu_s=cpu_s, peak_memory_mb=process.peak_memory_mb)
+
+
+def _time_here(way: str, path: Path, repeats: int) -> tuple[str, int, float, float]:
+    import pandas as pd
+
+    times_s = []
+    for _ in range(repeats + 1):
+        wall_s, cpu_s = time.perf_counter(), time.process_time()
+        rows = read_table(path, PIR_NAMES).counts.used if way == _OURS else len(pandas_residuals(path))
+        times_s.append((time.perf_counter() - wall_s, time.process_time() - cpu_s))
+    wall_s, cpu_s = map(statistics.median, zip(*times_s[1:], strict=True))
+    return way if way == _OURS else f"pandas {pd.__version__}", rows, wall_s, cpu_s
+
+
+if __name__ == "__main__":
+    print(msgspec.json.encode(_time_here(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))).decode())

@@ -80,4 +80,19 @@ def test_weights_count_and_the_result_trains_a_model():
     tuning = tune_xgboost(features, labels, groups, np.where(is_noise, 0.01, 1.0), **SMALL)
     assert tuning.fitness < 0.04
     booster = xgboost.train(tuning.parameters, xgboost.DMatrix(features, labels), tuning.rounds)
-    assert booster.inplace_predict(np.array([[-1.0, 0], [1.0, 0]])).argmax(axis=1).tolist() == [0, 1]
+    assert booster.inplace_predict(np.array([[-1.0, 0], [1.0, 0]])).round().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hurried_swarm_measures_its_best_in_full_and_little_else(seed):
+    parts = []
+
+    def folds(position):
+        for fold in range(5):
+            parts.append(bowl(position)[0] + fold)
+            yield parts[-1]
+
+    search = minimise(folds, BOWL, iterations=30, patience=30, hurry=True, seed=seed)
+    assert len(parts) < 0.35 * 5 * len(search.history)
+    assert search.fitness == pytest.approx(sum(folds(search.position)))
+    assert search.position == pytest.approx({"x": 1, "y": 70, "n": 4}, abs=0.5)

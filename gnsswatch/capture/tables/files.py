@@ -118,9 +118,9 @@ def _open_workbook(path: Path, known: set[str]) -> TableFile | None:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 rows = sheet.to_python(skip_empty_area=False, nrows=_TOP_ROWS)
-                top = [[*map(_cell_text, row)] for row in rows]
+                top = [[*map(str, row)] for row in rows]
                 found[name] = *_header(top, known), top, sheet
     except CalamineError as error:
         raise InputError(f"{path}: it is not a workbook that can be read ({error}).") from None
@@ -139,14 +139,10 @@ def _open_workbook(path: Path, known: set[str]) -> TableFile | None:
     return TableFile(path, top[header:], read)
 
 
-def _cell_text(cell: Any) -> str:
-    return str(getattr(cell, "value", cell))  # an error such as #REF! has a value
-
-
 def _column(cells: list[Any]) -> pa.ChunkedArray:
     if set(map(type, cells)) <= {float, int}:
         return pa.chunked_array([cells], pa.float64())
-    return pa.chunked_array([[*map(_cell_text, cells)]], pa.string())
+    return pa.chunked_array([[*map(str, cells)]], pa.string())
 
 
 def _open_csv(path: Path, known: set[str]) -> TableFile | None:

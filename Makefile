@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# A requirement such as torch==2.13.0, to install before pip would choose the newest build.
+TORCH ?=
 BIN := .venv/bin
 
 .PHONY: demo test lint model
@@ -26,5 +28,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(if $(TORCH),$(BIN)/pip install --quiet '$(TORCH)')
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/core-installed

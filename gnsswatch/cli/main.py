@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 
 import typer
@@ -70,7 +71,7 @@ def run(arguments: list[str]) -> int:
         status, message = EXIT_FAILURE, str(error)
     except OSError as error:
         status, message = EXIT_FAILURE, f"{error.filename or 'error'}: {error.strerror or error}."
-    print(" ".join(message.split("\n")), file=sys.stderr)
+    print(re.sub(r"\n\t*", " ", message), file=sys.stderr)
     return status
 
 

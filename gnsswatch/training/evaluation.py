@@ -17,7 +17,7 @@ from gnsswatch.training.splits import GROUPED, RANDOM, Split
 FORMAT_VERSION = 1
 METRICS = "metrics.json"
 
-_LEAKING_GAP = 0.02
+_TELLING_GAP = 0.02
 # Dense where a detector works, at few false positives.
 ROC_FALSE_RATES = (0.0, *np.geomspace(1e-4, 0.04, 14).round(5).tolist(), *(n / 20 for n in range(1, 21)))
 
@@ -169,7 +169,7 @@ def evaluate(
         leakage=leakage(models[model], facts[GROUPED].description),
         classes=tuple(classes),
         splits=facts,
-        notes=(*notes, *_absences(facts[GROUPED])),
+        notes=(*notes, *_absences(facts[GROUPED]), *_idleness(models[model], facts[GROUPED])),
         data=dict(data),
         settings=dict(settings),
         models=models,
@@ -192,6 +192,13 @@ def _absences(facts: SplitFacts) -> list[str]:
     ]
 
 
+def _idleness(result: Result, facts: SplitFacts) -> list[str]:
+    name, rows = max(facts.test_rows.items(), key=lambda item: item[1])
+    if result.grouped_split.accuracy > (share := rows / sum(facts.test_rows.values())) + _TELLING_GAP:
+        return []
+    return [f"Answering {name} every time would score {share:.2%} under the grouped split."]
+
+
 def leakage(result: Result, description: str) -> Leakage:
     grouped, random = result.grouped_split, result.random_split
     accuracy_gap, f1_gap = random.accuracy - grouped.accuracy, random.macro_f1 - grouped.macro_f1
@@ -199,7 +206,7 @@ def leakage(result: Result, description: str) -> Leakage:
         f"accuracy is {random.accuracy:.2%} on random rows and {grouped.accuracy:.2%} on {description}, "
         f"and macro F1 is {random.macro_f1:.3f} and {grouped.macro_f1:.3f}"
     )
-    if is_shown := max(accuracy_gap, f1_gap) > _LEAKING_GAP:
+    if is_shown := max(accuracy_gap, f1_gap) > _TELLING_GAP:
         text = (
             f"The random split leaks: {figures}. A random test row has near copies among the training rows, "
             "so that figure rewards recognising the recording. Rely on the grouped split."

@@ -133,7 +133,7 @@ def _confusion_figure(scores: Scores, classes: tuple[str, ...]) -> Figure:
         "xaxis": {"title": {"text": "given"}},
         "yaxis": {"title": {"text": "true"}, "autorange": "reversed", "automargin": True},
     }
-    return {"data": [cells], "layout": axes | {"margin": {"l": 64, "r": 24, "t": 24, "b": 44}}}
+    return {"data": [cells], "layout": axes | {"margin": {"l": 130, "r": 24, "t": 24, "b": 44}}}
 
 
 def _roc_figure(scores: Scores, false_rates: tuple[float, ...]) -> Figure:

@@ -63,6 +63,7 @@ def test_the_report_says_whether_the_random_split_leaks(tmp_path, leaks):
     assert written["random_split"]["accuracy"] > 0.95
     assert (written["grouped_split"]["macro_f1"] < 0.5) == written["leakage"]["is_shown"] == leaks
     assert ("The random split leaks" in page) == leaks
+    assert ("Answering a every time would score 33.33%" in page) == leaks
     assert "&lt;b&gt;.csv" in page
     assert "<KNN>" not in page
     assert "85.40%" in list(summary_lines(found))[1]

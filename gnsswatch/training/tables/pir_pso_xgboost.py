@@ -140,5 +140,8 @@ def _tuned(lesson: Lesson, tuning: Tuning) -> Model:
 
 def _swarm_figure(tuning: Tuning) -> Figure:
     best = {"mode": "lines", "line": {"shape": "hv"}, "y": [1 - one.best_fitness for one in tuning.history]}
-    axes = {"xaxis": {"title": {"text": "positions tried"}}, "yaxis": {"tickformat": ".2%"}}
+    axes = {
+        "xaxis": {"title": {"text": "positions tried"}},
+        "yaxis": {"tickformat": ".2%", "minallowed": 0, "maxallowed": 1},
+    }
     return {"data": [best | {"x0": 1}], "layout": axes}

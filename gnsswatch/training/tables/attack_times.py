@@ -68,9 +68,9 @@ def read_attack_times(path: Path) -> AttackTimes:
     table = open_table(path, _HEADINGS)
     places = places_of(path, table.top[0], _HEADINGS)
     require_columns(path, places, ("run", "class", "onset_s"))
-    # Anything else would be passed over in silence, and a misspelt end_s would label too much.
+    # An unknown column may be a misspelt end_s or prns, without which too much would be labelled.
     known = set(places.values())
-    for place, heading in enumerate(table.top[0]):
+    for place, heading in enumerate([] if {"end_s", "prns"} <= set(places) else table.top[0]):
         if place not in known and heading.strip().lower() not in ("", "notes"):
             raise InputError(
                 f"{path}: unknown column {heading!r}. Use {', '.join(_TEXTS + _NUMBERS)}, notes."

@@ -1,16 +1,29 @@
 """`report.html`: a run folder as one offline page."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from gnsswatch.core.geodesy import Position
 from gnsswatch.core.records import Event
 from gnsswatch.monitor.digest import Digest, digest_run
+from gnsswatch.monitor.flight_report import add_flight_plots, flight_facts
 from gnsswatch.monitor.plots import NO_FIX, STATE_COLOURS, Plots
 from gnsswatch.store.page import Page
 from gnsswatch.store.run_folder import EVENTS, REPORT, Run, Summary
 
 _MAX_EVENT_ROWS = 500
+_EVENT_HEADINGS = (
+    "Time (s)",
+    "GPS TOW (s)",
+    "Kind",
+    "Class",
+    "PRNs",
+    "Evidence",
+    "Leading features (log odds)",
+)
+_FLIGHT_EVENT_COLUMNS = tuple(map(_EVENT_HEADINGS.index, ("Time (s)", "Kind", "Evidence")))
+_FLIGHT_FACTS = ("Span", "Judged", "Last fix")
 _STATUS_NOTES = {
     "running": "This run was killed, or is still going. The report shows what it had stored.",
     "interrupted": "This run was stopped before the end of its input.",
@@ -46,16 +59,22 @@ _EVIDENCE = (
 def write_report(folder: str | os.PathLike[str]) -> Path:
     """Write the report of a run, finished or not, and return its path. Raises `InputError`."""
     run = Run(folder)
-    summary, events, digest = run.summary, run.events(), digest_run(run)
+    summary, events = run.summary, run.events()
     source = str(summary.settings.get("source", ""))
     page = Page(f"gnsswatch: {summary.verdict}, {source}")
     notes = [_STATUS_NOTES[summary.status]] if summary.status in _STATUS_NOTES else []
     page.banner(summary.verdict.capitalize(), [summary.message, *notes], STATE_COLOURS[summary.verdict])
-    page.facts("Result", _result_facts(summary), half=True)
-    page.facts("Input", _input_facts(summary), half=True)
-    _add_events(page, events)
-    plots = Plots(digest, events, summary.start_s, summary.first_alarm_s)
-    _add_plots(page, plots, digest, summary.settings.get("baseband_rate_hz"))
+    versions = ", ".join(f"{name} {version}" for name, version in summary.versions.items())
+    given = flight_facts(summary) if run.is_flight else _input_facts(summary)
+    page.facts("Result", _result_facts(summary, is_flight=run.is_flight), half=True)
+    page.facts("Input", given | {"Versions": versions}, half=True)
+    _add_events(page, events, _FLIGHT_EVENT_COLUMNS if run.is_flight else range(len(_EVENT_HEADINGS)))
+    if run.is_flight:
+        add_flight_plots(page, run, events)
+    else:
+        digest = digest_run(run)
+        plots = Plots(digest, events, summary.start_s, summary.first_alarm_s)
+        _add_plots(page, plots, digest, summary.settings.get("baseband_rate_hz"))
     page.write(run.folder / REPORT)
     return run.folder / REPORT
 
@@ -64,15 +83,16 @@ def _place_text(place: Position) -> str:
     return f"{place.lat_deg:.6f}°, {place.lon_deg:.6f}°, {place.height_m:.0f} m"
 
 
-def _result_facts(summary: Summary) -> dict[str, str]:
+def _result_facts(summary: Summary, *, is_flight: bool) -> dict[str, str]:
     place, ppm = summary.position, summary.oscillator_ppm
-    return {
+    facts = {
         "Span": f"{summary.start_s:g} s to {summary.start_s + summary.duration_s:g} s",
         "Judged": f"{summary.judged_fraction:.0%} of the run after start-up",
         "Satellites": ", ".join(map(str, summary.satellites)) or "none",
         "Last fix": _place_text(place) if place else "none",
         "Oscillator": "not known without a fix" if ppm is None else f"{ppm:+.3f} ppm",
     }
+    return {name: facts[name] for name in _FLIGHT_FACTS} if is_flight else facts
 
 
 def _input_facts(summary: Summary) -> dict[str, str]:
@@ -92,11 +112,10 @@ def _input_facts(summary: Summary) -> dict[str, str]:
         "Samples": samples + (", inverted" if settings.get("inverted") else ""),
         "Recorded": settings["first_sample_utc"] or "not stated",
         **{name: text for name, text in site.items() if text},
-        "Versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
     }
 
 
-def _add_events(page: Page, events: list[Event]) -> None:
+def _add_events(page: Page, events: list[Event], columns: Sequence[int]) -> None:
     if not events:
         page.note("Events", "None.")
         return
@@ -115,8 +134,8 @@ def _add_events(page: Page, events: list[Event]) -> None:
     caption = (
         f"The first {len(rows)} of {len(events)}. {EVENTS} has them all." if len(rows) < len(events) else ""
     )
-    headings = ("Time (s)", "GPS TOW (s)", "Kind", "Class", "PRNs", "Evidence", "Leading features (log odds)")
-    page.table("Events", caption, headings, rows)
+    headings, *cells = ([row[column] for column in columns] for row in (_EVENT_HEADINGS, *rows))
+    page.table("Events", caption, headings, cells)
 
 
 def _add_plots(page: Page, plots: Plots, digest: Digest, rate_hz: float | None) -> None:

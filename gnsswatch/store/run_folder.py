@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 SUMMARY, EVENTS, REPORT = "summary.json", "events.jsonl", "report.html"
 OBSERVABLES, RECEIVER = "observables.parquet", "receiver.parquet"
 CLIPS, RECORDING = "clips", "iq"
+FLIGHT_VERSION_KEY, FLIGHT_VERSION = "flight_format_version", 1
+"""In the settings of a flight's run, whose receiver table has a row for each fix."""
 
 Status = Literal["running", "complete", "interrupted", "failed"]
 
@@ -95,6 +97,10 @@ class Run:
         if not (self.folder / SUMMARY).is_file():
             raise InputError(f"{self.folder} is not a run folder: it has no {SUMMARY}.")
         self.summary = read_versioned(self.folder / SUMMARY, Summary, FORMAT_VERSION)
+
+    @property
+    def is_flight(self) -> bool:
+        return FLIGHT_VERSION_KEY in self.summary.settings
 
     def events(self) -> list[Event]:
         path = self.folder / EVENTS

@@ -1,0 +1,1 @@
+"""Simulated drone flights, attacks added to a log, and scoring."""

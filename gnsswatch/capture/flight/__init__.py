@@ -1,0 +1,1 @@
+"""Drone flight logs: PX4 and ArduPilot, in the forms that their tools write."""

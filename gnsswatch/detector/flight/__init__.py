@@ -1,0 +1,1 @@
+"""Judging a drone's flight from its own log."""

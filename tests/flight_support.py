@@ -109,7 +109,7 @@ def dataflash(path, flight):
     return path
 
 
-def telemetry(flight, *, system=1, arrival_s=1.7e9, gps_clock_s=0.0):
+def telemetry(flight, *, system=1, arrival_s=1.7e9, gps_clock_s=0.0, stall_s=1e-6):
     """The bytes of a `.tlog`. It opens with a ground station's heartbeat in MAVLink 1."""
     from pymavlink.dialects.v20 import ardupilotmega
 
@@ -130,6 +130,7 @@ def telemetry(flight, *, system=1, arrival_s=1.7e9, gps_clock_s=0.0):
         rows.append((t_s, link.attitude_encode(round(t_s * 1e3), *angles, 0, 0, 0)))
     first = link.heartbeat_encode(6, 8, 0, 0, 0).pack(link, force_mavlink1=True)
     content = [struct.pack(">Q", round(arrival_s * 1e6)) + first]
-    for t_s, message in sorted(rows, key=lambda row: row[0]):
-        content.append(struct.pack(">Q", round((arrival_s + t_s) * 1e6)) + message.pack(link))
+    for place, (t_s, message) in enumerate(sorted(rows, key=lambda row: row[0])):
+        let_through_s = np.ceil(t_s / stall_s) * stall_s + place * 1e-6
+        content.append(struct.pack(">Q", round((arrival_s + let_through_s) * 1e6)) + message.pack(link))
     return b"".join(content)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from typer import Argument, Option
 from gnsswatch.cli import bench_flags, flags
 from gnsswatch.cli.progress import progress_bar
 from gnsswatch.cli.replay import EXIT_STATUS, say, say_event, say_verdict
+from gnsswatch.cli.stopping import StopRequest
 from gnsswatch.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ app = typer.Typer(rich_markup_mode=None, help="Find spoofing in a drone's flight
 _FORMS = "A PX4 .ulg, a folder of ulog2csv's files, a merged .csv, or an ArduPilot .bin or .tlog."
 _MAX_FLIGHTS, _BENCH_FLIGHTS = 5000, 400
 
-Logs = Annotated[list[Path] | None, Argument(metavar="LOG...", help=_FORMS)]
+Logs = Annotated[list[Path] | None, Argument(metavar="LOG", help=_FORMS)]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1)]
 
 
@@ -45,7 +47,7 @@ def check(
 
     Exit status: 0 authentic, 3 an alarm was raised, 4 undecided, 2 bad input, 1 a failure.
     """
-    with bench_flags.interruptible(lambda: "Stopped before a verdict."):
+    with StopRequest():  # a check takes seconds, so the first Ctrl-C lets it finish
         from gnsswatch.monitor.flight import check_flight
         from gnsswatch.store.run_folder import Run
 
@@ -64,14 +66,20 @@ def check(
     return EXIT_STATUS[summary.verdict]
 
 
+def _require_torch(purpose: str) -> None:
+    from gnsswatch.training.extras import require_extra
+
+    if find_spec("torch") is None:
+        require_extra("deep", purpose)
+
+
 def _classifier(model: Path) -> "Classifier | None":
     from gnsswatch.detector.flight.student import STACK_KIND
     from gnsswatch.store.model_folder import read_card
-    from gnsswatch.training.extras import require_extra
 
     if read_card(model).kind != STACK_KIND:
         return None
-    require_extra("deep", "A cnn-xgboost model")
+    _require_torch("A cnn-xgboost model")
     from gnsswatch.training.flight.stack import read_classifier
 
     return read_classifier(model)
@@ -104,7 +112,9 @@ def train(
     if not logs and not simulate:
         raise InputError("Name at least one LOG.")
     require_unused_or_unfinished(out)
-    require_extra("deep", f"--method {method}")
+    _require_torch(f"--method {method}")
+    if method is Method.CNN_XGBOOST:
+        require_extra("train", f"--method {method}")
     with bench_flags.interruptible(lambda: "Stopped. The same command resumes."):
         from gnsswatch.bench.flight.simulator import simulate_flight
         from gnsswatch.training.flight import comparison, distillation, labels
@@ -171,10 +181,9 @@ def _score(logs: list[Path], model: Path | None, count: int) -> object:
     from gnsswatch.bench.flight.simulator import simulate_flight
     from gnsswatch.capture.flight.reading import read_flight
     from gnsswatch.detector.flight.student import SHIPPED_STUDENT, TEACHER, Student
-    from gnsswatch.training.extras import missing_modules
 
     folder, predictors = model or SHIPPED_STUDENT, dict[str, "Predictor"]()
-    if (folder / TEACHER).exists() and not missing_modules("deep"):
+    if (folder / TEACHER).exists() and find_spec("torch"):
         from gnsswatch.training.flight.distillation import read_teacher
 
         predictors[scoring.TEACHER] = read_teacher(folder)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from flight_support import at, calm, ulog
+from flight_support import at, calm, dataflash, ulog
 from support import outside_data
 
 from gnsswatch import Run
@@ -75,6 +75,27 @@ def test_a_model_has_to_be_a_students_plain_arrays(tmp_path, capsys):
         assert check(log, tmp_path / "run", "--model", model) == 2
         assert cause in capsys.readouterr().err
     assert check(log, tmp_path / "run", "--model", SHIPPED_MODEL) == 2
+
+
+@pytest.mark.parametrize("write", [ulog, dataflash])
+def test_damage_in_the_middle_of_a_log_is_passed_over(tmp_path, write):
+    log = write(tmp_path / "log", calm(duration_s=40, imu_rate_hz=25))
+    content = log.read_bytes()
+    for seed in range(6):
+        rng, damaged = np.random.default_rng(seed), bytearray(content)
+        for start in rng.integers(len(content) // 10, len(content), 3):
+            damaged[start : start + 20] = rng.bytes(20)
+        log.write_bytes(damaged)
+        assert check(log, tmp_path / str(seed), "--no-report") in (0, 4)
+
+
+def test_the_bench_scores_a_log_and_times_it(tmp_path):
+    log = ulog(tmp_path / "log.ulg", calm(duration_s=60, style="hover", gps_rate_hz=1, imu_rate_hz=10))
+    for name, flags in (("scores", []), ("speed", ["--speed"])):
+        assert run(["flight", "bench", str(log), *flags, "--json", str(tmp_path / name)]) == 0
+    scores, speed = (json.loads((tmp_path / name).read_text()) for name in ("scores", "speed"))
+    assert scores["detectors"]["flight check"]["attacks"]["jump, 50 m"]["found"] == 40
+    assert speed["duration_s"] == pytest.approx(60, abs=1)
 
 
 def test_the_check_imports_no_heavy_library(tmp_path):

@@ -130,12 +130,15 @@ def test_stale_repeated_and_unfixed_rows_give_no_place(tmp_path, flight):
     assert_allclose(placed_s, np.delete(flight.fixes["t_s"], [0, 3, middle]), atol=1e-5)
 
 
-def test_telemetry_time_runs_on_across_a_reboot_and_ignores_utc(tmp_path, flight):
+def test_telemetry_time_runs_on_across_reboots_and_stalls_and_ignores_utc(tmp_path, flight):
     path, t_s = tmp_path / "log.tlog", flight.fixes["t_s"]
     path.write_bytes(telemetry(flight) + telemetry(flight, arrival_s=1.7e9 + 50))
     assert_allclose(read_flight(path).fixes["t_s"], np.append(t_s, t_s + 50), atol=0.01)
     path.write_bytes(telemetry(flight, gps_clock_s=1.7e9))
     assert_allclose(read_flight(path).fixes["t_s"], t_s, atol=0.01)
+    late = telemetry(flight, stall_s=round(t_s[20] - 0.001, 3) / 100)  # a fix is the first to get through
+    path.write_bytes(late)
+    assert_allclose(read_flight(path).fixes["t_s"], t_s, atol=1e-5)
     path.write_bytes(telemetry(flight) + telemetry(flight, system=7))
     with pytest.raises(InputError, match="vehicles 1, 7"):
         read_flight(path)

@@ -28,7 +28,8 @@ _THOUSANDTHS = np.repeat([rotations.GRAVITY_MPS2[2] / 1e3, 1e-3, 1e-3], 3)
 _IMU_UNITS = {"RAW_IMU": _THOUSANDTHS, "SCALED_IMU": _THOUSANDTHS, "HIGHRES_IMU": np.ones(9)}
 _ON_GROUND = 1
 _UNKNOWN_8, _UNKNOWN_16 = 0xFF, 0xFFFF
-_MAX_DELAY_S = 2.0
+_REBOOT_S = 2.0
+_MAX_STALL_S = 60.0  # a link holds messages back for seconds, and any other clock is off by years
 
 
 def read_telemetry(path: Path) -> FlightLog:
@@ -96,10 +97,10 @@ def _autopilot_times_s(table: Floats, attitude: Floats) -> Floats:
         return np.asarray(arrived_s - arrived_s[:1])
     clock_arrived_s, clock_s = attitude[:, :2].T
     lost_s = np.diff(clock_arrived_s) - np.diff(clock_s)
-    before_reboots_s = np.append(0, np.cumsum(np.where(np.diff(clock_s) < -_MAX_DELAY_S, lost_s, 0)))
+    before_reboots_s = np.append(0, np.cumsum(np.where(np.diff(clock_s) < -_REBOOT_S, lost_s, 0)))
     last = (np.maximum.accumulate(clock_arrived_s).searchsorted(arrived_s, side="right") - 1).clip(0)
     expected_s = clock_s[last] + arrived_s - clock_arrived_s[last]
-    own_s = np.where(np.abs(sent_s - expected_s) < _MAX_DELAY_S, sent_s, expected_s)
+    own_s = np.where((sent_s > 0) & (np.abs(sent_s - expected_s) < _MAX_STALL_S), sent_s, expected_s)
     return np.asarray(own_s + before_reboots_s[last])
 
 

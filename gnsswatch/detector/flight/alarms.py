@@ -203,9 +203,11 @@ def _verdict(evidence: Evidence, events: list[Event], judged: float) -> tuple[Ve
         cause = "There is no 3D fix to judge."
     elif not evidence.inertial.is_there:
         cause = "No alarm, but there is no motion to hold the fixes against."
+    elif not judged:
+        cause = "No fix could be judged: the log is too short, or its fixes are too poor or too far apart."
     else:
         cause = (
             f"Only {judged:.0%} of the flight could be judged, and a verdict takes "
-            f"{MIN_JUDGED_FRACTION:.0%}. That needs good fixes and the IMU together, each at 1 Hz or more."
+            f"{MIN_JUDGED_FRACTION:.0%}. That needs good fixes, and the IMU and attitude at 2 Hz or more."
         )
     return Verdict.UNDECIDED, cause + lack

@@ -137,7 +137,7 @@ def _rows(flights: Sequence[LabelledFlight]) -> _Rows:
     names, lacking = (tuple(np.array(FEATURES)[which].tolist()) for which in (is_known, ~is_known))
     notes = [f"Left out, because a log lacks them: {', '.join(lacking)}."] if lacking else []
     if not is_whole.all():
-        notes.append(f"{np.count_nonzero(~is_whole):,} fixes are left out for a missing value.")
+        notes.append(f"Fixes left out for a missing value: {np.count_nonzero(~is_whole):,}.")
     if (attacks := sum(bool(one.is_attacked.any()) for one in flights)) < _FEW_ATTACKS:
         notes.append(
             f"The {labels.sum():,} spoofed fixes come from {attacks} flight{'s' * (attacks > 1)}, and "

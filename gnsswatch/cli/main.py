@@ -2,11 +2,27 @@
 
 import gc
 import os
+import re
 import sys
 
 import typer
 
-from gnsswatch.cli import acquire, bench, demo, doctor, gnss_sdr_config, monitor, replay, report, simulate
+from gnsswatch.cli import (
+    acquire,
+    bench,
+    bench_tables,
+    classify,
+    demo,
+    doctor,
+    explain,
+    flight,
+    gnss_sdr_config,
+    monitor,
+    replay,
+    report,
+    simulate,
+    train,
+)
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.version import __version__
 
@@ -21,10 +37,16 @@ for command in (
     doctor.doctor,
     report.report,
     simulate.simulate,
+    train.train,
+    classify.classify,
+    explain.explain,
     gnss_sdr_config.gnss_sdr_config,
 ):
     app.command()(command)
+bench.app.command()(bench_tables.reading)
+bench.app.command()(bench_tables.swarm)
 app.add_typer(bench.app, name="bench")
+app.add_typer(flight.app, name="flight")
 
 
 @app.callback(invoke_without_command=True)
@@ -49,7 +71,7 @@ def run(arguments: list[str]) -> int:
         status, message = EXIT_FAILURE, str(error)
     except OSError as error:
         status, message = EXIT_FAILURE, f"{error.filename or 'error'}: {error.strerror or error}."
-    print(" ".join(message.split("\n")), file=sys.stderr)
+    print(re.sub(r"\n\t*", " ", message), file=sys.stderr)
     return status
 
 

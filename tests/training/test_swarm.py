@@ -3,7 +3,8 @@ import pytest
 import xgboost
 
 from gnsswatch import InputError
-from gnsswatch.training.swarm import PAPER_BOUNDS, Range, grouped_folds, minimise, tune_xgboost
+from gnsswatch.training.splits import grouped_folds
+from gnsswatch.training.swarm import PAPER_BOUNDS, Range, minimise, tune_xgboost
 
 BOWL = {"x": Range(-5, 5), "y": Range(0, 100), "n": Range(1, 9, is_whole=True)}
 SMALL = {
@@ -80,3 +81,18 @@ def test_weights_count_and_the_result_trains_a_model():
     assert tuning.fitness < 0.04
     booster = xgboost.train(tuning.parameters, xgboost.DMatrix(features, labels), tuning.rounds)
     assert booster.inplace_predict(np.array([[-1.0, 0], [1.0, 0]])).round().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hurried_swarm_measures_its_best_in_full_and_little_else(seed):
+    parts = []
+
+    def folds(position):
+        for fold in range(5):
+            parts.append(bowl(position)[0] + fold)
+            yield parts[-1]
+
+    search = minimise(folds, BOWL, iterations=30, patience=30, hurry=True, seed=seed)
+    assert len(parts) < 0.35 * 5 * len(search.history)
+    assert search.fitness == pytest.approx(sum(folds(search.position)))
+    assert search.position == pytest.approx({"x": 1, "y": 70, "n": 4}, abs=0.5)

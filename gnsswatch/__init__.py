@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gnsswatch.core.records import Event, EventKind, Finding, SignalClass, Verdict
     from gnsswatch.core.samples import IqSource
     from gnsswatch.monitor.block import Block
+    from gnsswatch.monitor.flight import check_flight
     from gnsswatch.monitor.live import monitor_live
     from gnsswatch.monitor.observer import Health, Observer
     from gnsswatch.monitor.opening import acquire
@@ -51,6 +52,7 @@ __all__ = [
     "Verdict",
     "__version__",
     "acquire",
+    "check_flight",
     "load_scenario",
     "monitor_live",
     "open_live",
@@ -78,6 +80,7 @@ _NAMES_BY_MODULE = {
     "core.records": ("Event", "EventKind", "Finding", "SignalClass", "Verdict"),
     "core.samples": ("IqSource",),
     "monitor.block": ("Block",),
+    "monitor.flight": ("check_flight",),
     "monitor.live": ("monitor_live",),
     "monitor.observer": ("Health", "Observer"),
     "monitor.opening": ("acquire",),

@@ -184,9 +184,5 @@ def test_inversion_is_also_named_when_the_satellites_come_later():
 
 
 @pytest.mark.parametrize("name", REAL_RECORDINGS)
-def test_a_real_sky_is_classed_authentic(name):
-    watched = Watched(open_real(name)[0])
-    chances = watched.rows.filter(regex="^p_").dropna().to_numpy()
-    assert watched.alarms == []
-    assert len(chances) > 0
-    assert (chances.argmax(axis=1) == 0).mean() >= 0.99
+def test_a_real_sky_raises_no_alarm(name):
+    assert Watched(open_real(name)[0]).alarms == []

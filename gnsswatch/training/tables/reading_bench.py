@@ -59,13 +59,15 @@ def pandas_residuals(path: Path, window: int = 10) -> "pd.DataFrame":
 
 
 def measure_reading(path: Path, repeats: int) -> list[Timing]:
-    table = read_table(path, PIR_NAMES)
-    if path.suffix.lower() != ".csv" or not table.given.scenarios or table.counts.read < 100:
-        raise InputError(f"{path}: this takes a CSV table as bench dataset writes it.")
-    rows = table.counts.read
-    del table
+    # A child's peak memory starts at this process's, so only the tenth is read here.
+    if path.suffix.lower() != ".csv" or not path.is_file():
+        raise InputError(f"{path}: this takes a CSV file as bench dataset writes it.")
     with tempfile.TemporaryDirectory() as folder, path.open("rb") as file:
-        (tenth := Path(folder) / "tenth.csv").write_bytes(b"".join(itertools.islice(file, rows // 10 + 1)))
+        lines = sum(1 for _ in file)
+        file.seek(0)
+        (tenth := Path(folder) / path.name).write_bytes(b"".join(itertools.islice(file, lines // 10 + 1)))
+        if not read_table(tenth, PIR_NAMES).given.scenarios:
+            raise InputError(f"{path}: it has no column scenario, as a table from bench dataset has.")
         jobs = (_OURS, tenth), (_OURS, path.absolute()), (_PANDAS, path.absolute())
         return [_timed(way, one, repeats) for way, one in jobs]
 

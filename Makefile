@@ -8,8 +8,9 @@ BIN := .venv/bin
 demo: .venv/core-installed
 	$(BIN)/gnsswatch demo
 
+# Each worker has a core, so a library's own threads would only spin.
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

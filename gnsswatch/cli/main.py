@@ -10,7 +10,6 @@ import typer
 from gnsswatch.cli import (
     acquire,
     bench,
-    bench_tables,
     classify,
     demo,
     doctor,
@@ -43,8 +42,6 @@ for command in (
     gnss_sdr_config.gnss_sdr_config,
 ):
     app.command()(command)
-bench.app.command()(bench_tables.reading)
-bench.app.command()(bench_tables.swarm)
 app.add_typer(bench.app, name="bench")
 app.add_typer(flight.app, name="flight")
 

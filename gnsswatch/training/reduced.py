@@ -3,7 +3,6 @@
 It learns from the shipped model's scenarios by the same code, once our receiver's epochs have been reduced.
 """
 
-import hashlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from gnsswatch.core.records import Epochs
 from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
 from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
-from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
+from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training.curriculum import Run, all_runs
 from gnsswatch.training.field_model import FIXED, fit_falseness, fit_kinds
 from gnsswatch.training.rows import Rows, joined, labelled_rows
@@ -50,7 +49,7 @@ def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> ModelCard
     }
     card = ModelCard(
         name="reduced",
-        version=hashlib.sha256(b"".join(files.values())).hexdigest()[:8],
+        version=version_of(files),
         features=FIELD_NAMES,
         classes=CLASS_NAMES,
         training={

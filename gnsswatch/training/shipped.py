@@ -1,6 +1,5 @@
 """Rebuild the shipped model and tune the bench's baselines: `python -m gnsswatch.training.shipped`."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from gnsswatch.bench.simulator import Simulator
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL
 from gnsswatch.features.field import FIELD_NAMES
 from gnsswatch.monitor.pipeline import receive
-from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, write_model_folder
+from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training import baselines, field_model
 from gnsswatch.training.curriculum import Run, all_runs
 from gnsswatch.training.rows import Rows, joined, labelled_rows
@@ -58,7 +57,7 @@ def write_model(
             name: value for name, value in tuning.parameters.items() if not isinstance(value, tuple)
         },
     }
-    version = hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
+    version = version_of(files)
     card = ModelCard(
         name="field", version=version, features=FIELD_NAMES, classes=CLASS_NAMES, training=training
     )

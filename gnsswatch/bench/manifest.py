@@ -20,7 +20,7 @@ from gnsswatch.capture.options import RecordingOptions, parse_hz
 from gnsswatch.capture.recording import open_recording
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.records import SignalClass
+from gnsswatch.core.records import CLASS_BY_WORD, SignalClass
 from gnsswatch.monitor.opening import acquire
 
 _T = TypeVar("_T")
@@ -37,7 +37,6 @@ _ALIASES = {"file": "path", "kind": "attack", "rate_hz": "rate", "if_hz": "if"} 
 }
 _SEPARATORS = ",;\t|"
 _ATTACKS = {name: name for name in ("none", "spoofing", "jamming")}
-_CLASSES = {word: one for one in SignalClass for word in (one.label, str(one.value))}
 _ANSWERS = {"yes": True, "no": False, "true": True, "false": False, "1": True, "0": False}
 
 
@@ -142,7 +141,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 def _case(folder: Path, cells: dict[str, str]) -> RecordedCase:
     if "path" not in cells or "\0" in cells["path"]:
         raise InputError("it has no path.")
-    attack, signal_class = _choice(cells, "attack", _ATTACKS), _choice(cells, "class", _CLASSES)
+    attack, signal_class = _choice(cells, "attack", _ATTACKS), _choice(cells, "class", CLASS_BY_WORD)
     if attack is None:
         raise InputError("attack is empty. Write spoofing, jamming or none.")
     if signal_class is not None and bool(signal_class) != (attack == "spoofing"):

@@ -85,6 +85,10 @@ class SignalClass(IntEnum):
         return self.name.lower()
 
 
+CLASS_BY_WORD = {word: one for one in SignalClass for word in (one.label, str(one.value))}
+"""As users write a class: by name or by number."""
+
+
 class Verdict(StrEnum):
     UNDECIDED = "undecided"
     AUTHENTIC = "authentic"

@@ -4,7 +4,7 @@ from collections import deque
 
 from gnsswatch.core.constants import EPOCHS_PER_S
 from gnsswatch.detector.latch import Latch
-from gnsswatch.features.interference import Interference
+from gnsswatch.features.interference import UNHARMED_LOSS_DB, Interference
 
 # Jamming is what costs 6 dB. The rule sits a little lower, as the measurement lags a jammer that grows.
 _HARMFUL_LOSS_DB = 5.3
@@ -18,7 +18,7 @@ _LEAST_POWER_DB = -3.0
 # Satellites that make up this much of the floor are themselves what has raised it.
 _DROWNING_SHARE = 0.35
 # A floor that rises this far at no cost is a step in gain, which the baseline has yet to learn.
-_GAIN_STEP_DB, _NO_LOSS_DB = 3.0, 1.5
+_GAIN_STEP_DB = 3.0
 
 
 def shows_interference(band: Interference) -> bool:
@@ -57,7 +57,7 @@ class LossWatch:
         return jamming_flips, self.degraded.flips(is_unexplained and (is_harmed or not can_judge), is_well)
 
     def _is_interfered(self, band: Interference) -> bool:
-        if band.cn0_loss_db < _NO_LOSS_DB:
+        if band.cn0_loss_db < UNHARMED_LOSS_DB:
             self._harmless_rises_db.append(band.floor_rise_db)
         if (gain_db := min(self._harmless_rises_db)) > _GAIN_STEP_DB:
             return band.floor_rise_db > gain_db + _FLOOR_RISE_DB

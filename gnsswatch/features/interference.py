@@ -32,9 +32,9 @@ INTERFERENCE_NAMES = Interference._fields
 INTERFERENCE = np.dtype([(name, "f4") for name in INTERFERENCE_NAMES])
 
 QUICK_EPOCHS = 5
+UNHARMED_LOSS_DB = 1.5
 
 _BAND_LEARNING_EPOCHS = 50
-_UNHARMED_LOSS_DB = 1.5
 _STEADY_DB = 0.5
 _RECENT_EPOCHS = 150
 _SHADED_DB, _MOST_SHADED_SHARE = 2.0, 0.5
@@ -61,12 +61,17 @@ BAND_STATE = np.dtype(
 
 
 @step
+def _is_remembered(state: Record, t_s: float) -> bool:
+    return bool(has_baseline(state) and t_s - state.seen_at_s < BASELINE_LIFE_S)
+
+
+@step
 def cn0_loss_db(states: Records, t_s: float, room: Floats) -> float:
     """The median over the satellites that have a baseline, those that were lost included."""
     count = 0
     for slot in range(states.size):
         state = states[slot]
-        if state.base_epochs >= BASELINE_READY_EPOCHS and t_s - state.seen_at_s < BASELINE_LIFE_S:
+        if _is_remembered(state, t_s):
             count = insert(room, count, state.base_level_db - state.quick_level_db)
     return median(room, count)
 
@@ -77,7 +82,7 @@ def shadow_db(states: Records, t_s: float) -> float:
     faded_snr = 0.0
     for state in states:
         fall_db = state.base_level_db - state.quick_level_db
-        if fall_db > _SHADED_DB and has_baseline(state) and t_s - state.seen_at_s < BASELINE_LIFE_S:
+        if fall_db > _SHADED_DB and _is_remembered(state, t_s):
             faded_snr += 10 ** (state.base_level_db / 10) - 10 ** (state.quick_level_db / 10)
     return -10 * math.log10(1 - min(faded_snr / (EPOCH_S * CODE_NOISE_BANDWIDTH_HZ), _MOST_SHADED_SHARE))
 
@@ -109,7 +114,7 @@ def update_band(state: Record, row: Record, loss_db: float, room: Floats, out: R
     state.floor_db += (row.noise_floor_db - state.floor_db) / min(state.epochs, QUICK_EPOCHS)
     state.power_db += (row.band_power_db - state.power_db) / min(state.epochs, QUICK_EPOCHS)
     state.kurtosis += (row.kurtosis - state.kurtosis) / min(state.epochs, QUICK_EPOCHS)
-    is_unharmed = loss_db < _UNHARMED_LOSS_DB or state.epochs <= BASELINE_READY_EPOCHS
+    is_unharmed = loss_db < UNHARMED_LOSS_DB or state.epochs <= BASELINE_READY_EPOCHS
     if is_unharmed:
         weight = 1 / min(state.epochs, _BAND_LEARNING_EPOCHS)
         state.base_floor_db += (state.floor_db - state.base_floor_db) * weight

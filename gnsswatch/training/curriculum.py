@@ -77,14 +77,8 @@ def plain_runs() -> Iterator[Run]:
 
 def drill_runs() -> Iterator[Run]:
     for drill in _DRILLS:
-        yield from itertools.islice(_hard_runs(drill), drill.runs)
-
-
-def _hard_runs(drill: _Drill) -> Iterator[Run]:
-    for seed in itertools.count(drill.first_seed):
-        run = Run(drill.family, seed, drill.most_s)
-        if _is_narrow(run) and drill.is_hard(run.scenario()):
-            yield run
+        runs = (Run(drill.family, seed, drill.most_s) for seed in itertools.count(drill.first_seed))
+        yield from _first_narrow(runs, drill.runs, drill.is_hard)
 
 
 def vigil_runs() -> Iterator[Run]:
@@ -92,7 +86,7 @@ def vigil_runs() -> Iterator[Run]:
     for families, runs, longer_s in ((BENIGN_FAMILIES, 2, 800.0), (_VIGIL_ATTACKS, 3, 200.0)):
         for family in families:
             drawn = (Run(family, seed, longer_s=longer_s) for seed in itertools.count(_FIRST_VIGIL_SEED))
-            yield from itertools.islice(filter(_can_last, drawn), runs)
+            yield from _first_narrow(drawn, runs, _can_last)
 
 
 def all_runs() -> list[Run]:
@@ -101,10 +95,14 @@ def all_runs() -> list[Run]:
     return runs
 
 
-def _is_narrow(run: Run) -> bool:
-    return run.scenario().front_end.sample_rate_hz <= _NARROW_HZ
+def _first_narrow(runs: Iterator[Run], count: int, suits: Callable[[Scenario], object]) -> Iterator[Run]:
+    def is_wanted(run: Run) -> object:
+        drawn = run.scenario()
+        return drawn.front_end.sample_rate_hz <= _NARROW_HZ and suits(drawn)
+
+    return itertools.islice(filter(is_wanted, runs), count)
 
 
-def _can_last(run: Run) -> bool:
+def _can_last(run: Scenario) -> bool:
     """No tuner drifts from its sample clock for so long."""
-    return _is_narrow(run) and abs(run.scenario().front_end.tuner_drift_hz_s) < 2
+    return abs(run.front_end.tuner_drift_hz_s) < 2

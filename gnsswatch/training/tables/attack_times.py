@@ -13,7 +13,7 @@ from gnsswatch.capture.tables.files import open_table
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.records import SignalClass
+from gnsswatch.core.records import CLASS_BY_WORD, SignalClass
 
 _TEXTS, _NUMBERS = ("run", "class", "prns"), ("onset_s", "end_s")
 _HEADINGS = {name: name for name in ("run", "class", *_NUMBERS, "prns")} | {
@@ -24,9 +24,7 @@ _HEADINGS = {name: name for name in ("run", "class", *_NUMBERS, "prns")} | {
     "end": "end_s",
     "prn": "prns",
 }
-_CLASSES = {word: one for one in SignalClass for word in (one.label, str(one.value))} | {
-    "none": SignalClass.AUTHENTIC
-}
+_CLASSES = CLASS_BY_WORD | {"none": SignalClass.AUTHENTIC}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gnsswatch.core.arrays import Floats32
 from gnsswatch.core.jit import step, vector_step
+from gnsswatch.core.lanes import LANES, Lanes, load
 
 RUN_SAMPLES = 512
 """A phasor table covers this many samples, and is turned as a whole from one run to the next."""
@@ -15,6 +16,16 @@ RUN_SAMPLES = 512
 def phasor(cycles: float) -> complex:
     angle_rad = 2 * math.pi * (cycles - math.floor(cycles))
     return complex(math.cos(angle_rad), math.sin(angle_rad))
+
+
+@step
+def phasor_lanes(first_cycles: float, cycles_per_lane: float, room: Floats32) -> Lanes:
+    """`room` takes two floats for each lane."""
+    turn, advance = phasor(first_cycles), phasor(cycles_per_lane)
+    for lane in range(LANES):
+        room[lane], room[LANES + lane] = turn.real, turn.imag
+        turn *= advance
+    return load(room, room[LANES:], 0)  # type: ignore[no-any-return]
 
 
 @vector_step

@@ -17,6 +17,7 @@ from gnsswatch.core.epoch_source import EpochSource
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import Epochs, Event, EventKind, Finding
 from gnsswatch.core.samples import IqSource
+from gnsswatch.core.stopwatch import IDLE_STOPWATCH, Stage, Stopwatch
 from gnsswatch.core.version import __version__
 from gnsswatch.detector.alarms import Alarms
 from gnsswatch.detector.clock_rules import ClockRule
@@ -29,61 +30,13 @@ from gnsswatch.features.pir import PirResiduals
 from gnsswatch.monitor.baseline import Baseline, baseline_errors_named
 from gnsswatch.monitor.block import Block
 from gnsswatch.monitor.learnt import restore
-from gnsswatch.monitor.opening import Opening, inversion_error
-from gnsswatch.receiver.acquisition import InvertedSpectrumError
-from gnsswatch.receiver.receiver import Receiver
+from gnsswatch.monitor.reception import Reception
 
 EPHEMERIDES = "ephemerides"
 
 
-class _Reception:
-    """The receiver's half of the pipeline. It tells why, when the opening shows no satellite."""
-
-    def __init__(self, source: IqSource, site: Site | None, threads: int | None) -> None:
-        self.receiver = Receiver(
-            source.sample_format,
-            start_s=source.start_s,
-            date=source.first_sample_utc,
-            site=site,
-            threads=threads,
-        )
-        self._source, self._opening = source, Opening(source)
-        self._is_checked = False
-
-    def run(self) -> Iterator[Epochs]:
-        for raw in self._source.blocks():
-            yield from self.feed(raw)
-        yield from self.finish()
-
-    def feed(self, raw: RawSamples) -> Iterator[Epochs]:
-        self._opening.keep(raw)
-        return self._watched(self.receiver.feed(raw))
-
-    def finish(self) -> Iterator[Epochs]:
-        return self._watched(self.receiver.finish())
-
-    def _watched(self, received: Iterator[Epochs]) -> Iterator[Epochs]:
-        try:
-            for epochs in received:
-                was_checked, self._is_checked = self._is_checked, True
-                yield epochs if was_checked else _checked(epochs, self._opening)
-        except InvertedSpectrumError:
-            raise inversion_error(self._source) from None
-
-
 def receive(source: IqSource, *, site: Site | None = None, threads: int | None = None) -> Iterator[Epochs]:
-    return _Reception(source, site, threads).run()
-
-
-def _checked(first: Epochs, opening: Opening) -> Epochs:
-    opening.check_placement(first.channels["TCD"][0].tolist(), first.channels["CN0"][0].tolist())
-    if not first.channels.size:
-        silence = Event(
-            t_s=float(first.band["t_s"][-1]), kind=EventKind.RECEIVER, evidence=opening.explain_silence()
-        )
-        first = dataclasses.replace(first, events=(silence,))
-    opening.release()
-    return first
+    return Reception(source, site, threads).run()
 
 
 class _Judge:
@@ -95,11 +48,12 @@ class _Judge:
         source: IqSource | EpochSource,
         site: Site,
         clock: ComputerClock | None = None,
+        stopwatch: Stopwatch = IDLE_STOPWATCH,
     ) -> None:
         self.site = site
         self.notes: list[str] = []
         """They become events of the next block."""
-        self._model, self._clock = model, clock
+        self._model, self._clock, self._stopwatch = model, clock, stopwatch
         self._clock_rule = ClockRule(clock) if clock else None
         self._first_sample_utc = source.first_sample_utc
         self._end_s = source.duration_s and source.start_s + source.duration_s
@@ -133,8 +87,11 @@ class _Judge:
             self._mind_outage(self._clock.arrivals.at(t_s))
         pir = self._pir.update(rows)
         field, interference = self._field.update(rows, band)
+        self._stopwatch.lap(Stage.RESIDUALS)
         probabilities = self._model.classify(rows, pir, field)
+        self._stopwatch.lap(Stage.MODEL)
         checked = self._navigation.update(epochs)
+        self._stopwatch.lap(Stage.NAVIGATION)
         states, alarms = self._alarms.update(
             band["t_s"], rows, field, probabilities, interference, checked.findings
         )
@@ -142,7 +99,7 @@ class _Judge:
         notes = [Event(t_s=t_s, kind=EventKind.RECEIVER, evidence=note) for note in self.notes]
         self.notes.clear()
         events = (*alarms, *_further_evidence(checked.news, alarms), *epochs.events, *checked.events, *notes)
-        return Block(
+        block = Block(
             channels=rows,
             pir=pir,
             field=field,
@@ -154,6 +111,8 @@ class _Judge:
             events=tuple(self._dated(event, epochs) for event in events),
             findings=checked.findings,
         )
+        self._stopwatch.lap(Stage.ALARM)
+        return block
 
     def _explained(
         self, event: Event, findings: Sequence[Finding], rows: Records, pir: Records, field: Records
@@ -193,20 +152,22 @@ class Pipeline:
         site: Site,
         threads: int | None,
         clock: ComputerClock | None = None,
+        stopwatch: Stopwatch = IDLE_STOPWATCH,
     ) -> None:
         """A clip starts from its baseline, and with the site and the clock of its run."""
         with baseline_errors_named(source.name):
             if baseline := Baseline.carried_by(source):
                 site, clock = baseline.site_under(site), clock or baseline.computer_clock()
         self.clock = clock
-        self._reception, self._judge = _Reception(source, site, threads), _Judge(model, source, site, clock)
+        self._reception = Reception(source, site, threads, stopwatch)
+        self._judge = _Judge(model, source, site, clock, stopwatch)
         with baseline_errors_named(source.name):
             if baseline and (missing := restore(self.learners(), baseline.learnt)):
                 self._judge.notes.append(
                     f"the clip may be judged wrongly: its baseline lacks {', '.join(missing)}"
                 )
         self.settings: dict[str, Any] = dataclasses.asdict(source.sample_format) | {
-            "baseband_rate_hz": self._reception.receiver.rate_hz,
+            "baseband_rate_hz": self._reception.rate_hz,
             **_settings(source, model, site),
         }
         self.versions = _versions(model)

@@ -18,7 +18,9 @@ from gnsswatch.receiver.search import DEEP, GLANCE, QUICK, Depth, Window
 from gnsswatch.receiver.second_peaks import SecondPeaks
 from gnsswatch.receiver.tracker import Tracker
 
-# Searches run once a second. These say how often each kind gets its turn.
+# The ticks of a second at which the searches run. The last one, 0, is left to navigation.
+_ABSENT_TICK, _DEEP_TICK, _DOUBLED_TICK = 2, 3, 4
+# These say how often each kind gets its turn.
 _DEEP_EVERY_S = 3
 _FULL_SKY_EVERY_S = 10
 _LOST_FOR_S = 60
@@ -66,37 +68,52 @@ class BackgroundSearch:
         self._glances, self._patrols = _Allowance(5, every_s=10), _Allowance(1, every_s=30)
         self._swept_floor_db = math.inf
         self._sweep_is_due = True  # a spoofer may be there from the start
+        self._has_newcomer = False
         self._usual_snr = 0.0
 
-    def run(self, samples: Baseband, grid: Records) -> None:
-        """Spend one second's budget on the samples that the channels have just passed."""
+    def run(self, tick: int, samples: Baseband, grid: Records) -> None:
+        """Call at the end of every tick, with its place in the second. Each has its own part of the budget."""
+        if tick == _ABSENT_TICK:
+            self._seek_absent(samples, grid)
+        elif tick == _DEEP_TICK and self._second % _DEEP_EVERY_S == 0 and self._absent():
+            if signals := self._tracker.present_signals():
+                self._take_up(self._find_next(samples, DEEP, self._absent(), signals), samples, grid)
+        elif tick == _DOUBLED_TICK and (signals := self._tracker.present_signals()):
+            self._seek_false_sky(samples, grid, signals)
+
+    def _seek_absent(self, samples: Baseband, grid: Records) -> None:
         self._second += 1
         signals = self._drop_cross_correlation_locks()
         for signal in signals:
             if signal.cn0_dbhz > _FAINT_CN0_DBHZ:
                 self._last_seen[signal.prn] = _Lost(self._second_peaks.strongest(signal), self._second)
-        if signals:
-            self._home = window_around(signals)
-            found = self._find_absent(samples, signals)
-            has_newcomer = any(
-                s.prn not in self._last_seen and s.cn0_dbhz > _FAINT_CN0_DBHZ + 4 for s in found
-            )
-            self._sweep_is_due |= has_newcomer
-            has_doubled = self._find_second_peaks(
-                samples, signals, 10 * math.log10(grid["noise_power"].mean())
-            )
-            # A false sky of another time or place brings satellites of its own.
-            if (has_newcomer or has_doubled) and self._roll_calls.take(self._second):
-                rest = sorted(self._absent() - {signal.prn for signal in found})
-                found += self._acquirer.find(samples, self._home, DEEP, rest, [*signals, *found])
-            self._acquirer.check_sense(samples, found)
-        else:
+        if not signals:
             found = self._acquirer.survey(samples, [next(self._cold_plan)])
-        self._sweep_is_due |= len(found) > 1
-        self._tracker.start_behind(found, samples, grid)
-        is_buried = signals and max(signal.cn0_dbhz for signal in signals) < _BURIED_CN0_DBHZ
+            self._sweep_is_due |= len(found) > 1
+            self._tracker.start_behind(found, samples, grid)
+            return
+        self._home = window_around(signals)
+        self._take_up(self._find_absent(samples, signals), samples, grid)
+        is_buried = max(signal.cn0_dbhz for signal in signals) < _BURIED_CN0_DBHZ
         if is_buried and self._patrols.take(self._second):
             self._take_up_strangers(samples.last(MEASURED_S), grid)
+
+    def _seek_false_sky(self, samples: Baseband, grid: Records, signals: list[Signal]) -> None:
+        self._sweep_is_due |= self._has_newcomer
+        has_doubled = self._find_second_peaks(samples, signals, 10 * math.log10(grid["noise_power"].mean()))
+        # A false sky of another time or place brings satellites of its own.
+        if (self._has_newcomer or has_doubled) and self._roll_calls.take(self._second):
+            found = self._acquirer.find(samples, self._home, DEEP, sorted(self._absent()), signals)
+            self._take_up(found, samples, grid)
+        self._has_newcomer = False
+
+    def _take_up(self, found: list[Signal], samples: Baseband, grid: Records) -> None:
+        self._has_newcomer |= any(
+            signal.prn not in self._last_seen and signal.cn0_dbhz > _FAINT_CN0_DBHZ + 4 for signal in found
+        )
+        self._sweep_is_due |= len(found) > 1
+        self._acquirer.check_sense(samples, found)
+        self._tracker.start_behind(found, samples, grid)
 
     def answer_surge(self, samples: Baseband, grid: Records, rows: Records) -> None:
         """Call every tick. When the satellites fade together, see at once whether others drown them."""
@@ -167,11 +184,15 @@ class BackgroundSearch:
             self._full_sky_at_s = self._second
             return self._acquirer.find(samples, self._home, DEEP, sorted(absent), signals)
         found = self._find_lost(samples, signals)
-        for depth in (QUICK, DEEP) if self._second % _DEEP_EVERY_S == 0 else (QUICK,):
-            if absent := absent - {signal.prn for signal in found}:
-                prn = next(prn for prn in self._next_absent[depth] if prn in absent)
-                found += self._acquirer.find(samples, self._home, depth, [prn], signals)
+        if absent := absent - {signal.prn for signal in found}:
+            found += self._find_next(samples, QUICK, absent, signals)
         return found
+
+    def _find_next(
+        self, samples: Baseband, depth: Depth, absent: set[int], signals: list[Signal]
+    ) -> list[Signal]:
+        prn = next(prn for prn in self._next_absent[depth] if prn in absent)
+        return self._acquirer.find(samples, self._home, depth, [prn], signals)
 
     def _find_lost(self, samples: Baseband, signals: list[Signal]) -> list[Signal]:
         """Also those that still seem to be there, but faintly: the channel may be on a sidelobe."""

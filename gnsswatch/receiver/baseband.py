@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnsswatch.core.arrays import Floats, Floats32
+from gnsswatch.core.arrays import Floats
 from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_PERIOD_S
 from gnsswatch.core.jit import kernel, vector_step
+from gnsswatch.core.packing import Packed, imaginary, real
 
 SILENCE_POWER = 1e-24
 """Stands in for the noise of samples that are all zero, so that ratios stay finite."""
@@ -20,8 +21,7 @@ _NOISE_STRIDE = 1861  # a prime, so that no pulse train stays between the runs
 class Baseband(NamedTuple):
     """The samples from `begin` to `end` of a buffer. All positions count from the buffer's start."""
 
-    i: Floats32
-    q: Floats32
+    iq: Packed
     rate_hz: float
     begin: int
     end: int
@@ -37,8 +37,7 @@ class Baseband(NamedTuple):
         return self._replace(begin=max(self.begin, self.end - round(duration_s * self.rate_hz)))
 
     def noise_power(self) -> float:
-        span = slice(self.begin, self.end)
-        return tap_noise_power(self.i[span], self.q[span], noise_weights(self.rate_hz))
+        return tap_noise_power(self.iq[self.begin : self.end], noise_weights(self.rate_hz))
 
 
 @functools.cache
@@ -55,25 +54,25 @@ def noise_weights(rate_hz: float) -> Floats:
 
 
 @vector_step
-def _dot(i: Floats32, q: Floats32, other_i: Floats32, other_q: Floats32) -> float:
+def _dot(samples: Packed, others: Packed) -> float:
     total = np.float32(0)
-    for n in range(other_i.size):
-        total += i[n] * other_i[n] + q[n] * other_q[n]
+    for n in range(others.size):
+        total += real(samples[n]) * real(others[n]) + imaginary(samples[n]) * imaginary(others[n])
     return total  # type: ignore[return-value]
 
 
 @kernel
-def tap_noise_power(i: Floats32, q: Floats32, weights: Floats) -> float:
+def tap_noise_power(samples: Packed, weights: Floats) -> float:
     """The power that a tap with no signal collects in one code period, averaged over all codes.
 
     It follows from the samples' own autocorrelation, so it holds for any front-end filter. About a
     quarter of one epoch's samples give it to 0.05 dB.
     """
     total, count = 0.0, 0
-    for start in range(0, i.size - weights.size, _NOISE_STRIDE):
-        length = min(_NOISE_RUN, i.size - weights.size - start)
+    for start in range(0, samples.size - weights.size, _NOISE_STRIDE):
+        length = min(_NOISE_RUN, samples.size - weights.size - start)
         for lag in range(weights.size):
             later = slice(start + lag, start + lag + length)
-            total += weights[lag] * _dot(i[start:], q[start:], i[later], q[later])
+            total += weights[lag] * _dot(samples[start:], samples[later])
         count += length
     return max(total / count, SILENCE_POWER)

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Floats32, Integers, RawSamples, Record, Records
-from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.filters import low_pass
 from gnsswatch.core.jit import kernel, step, vector_step
-from gnsswatch.core.phasors import RUN_SAMPLES, mix
+from gnsswatch.core.lanes import LANES, aligned_zeros
+from gnsswatch.core.packing import Packed, pack
+from gnsswatch.core.phasors import mix
 from gnsswatch.core.samples import Datatype, SampleFormat
 from gnsswatch.receiver.baseband import SILENCE_POWER, noise_weights, tap_noise_power
 
 _MIN_DECIMATED_RATE_HZ = 4e6
 _TAPS_PER_PHASE = 6
+_CACHED_SAMPLES = 2048  # so many raw ones at a time stay in the first cache through all the steps
 
 _STATE = np.dtype([("scale", "f8"), ("mixer_cycles", "f8")])
 
@@ -46,8 +48,7 @@ class Frontend:
         tap_count = _TAPS_PER_PHASE * self.decimation if self.decimation > 1 else 1
         self._filter = low_pass(tap_count, 0.9 / self.decimation)
         self._delay_raw_samples = (tap_count + 1) / 2 - self.decimation
-        wide_samples = math.ceil(raw_rate_hz * EPOCH_S) + 2 * tap_count if self.decimation > 1 else 0
-        self._wide = np.zeros((2, wide_samples), np.float32)
+        self._room = aligned_zeros(7, _CACHED_SAMPLES + math.ceil(tap_count / LANES) * LANES)
         self._state = np.zeros(1, _STATE)
 
         sense = -1.0 if sample_format.inverted else 1.0
@@ -73,8 +74,8 @@ class Frontend:
     def raw_sample(self, baseband_sample: float) -> float:
         return baseband_sample * self.decimation - self._delay_raw_samples
 
-    def convert(self, raw: RawSamples, bounds: Integers, i: Floats32, q: Floats32, band: Records) -> Floats:
-        """Fill `i` and `q` between the first and the last bound, one epoch from each bound to the next.
+    def convert(self, raw: RawSamples, bounds: Integers, samples: Packed, band: Records) -> Floats:
+        """Fill `samples` between the first and the last bound, one epoch from each bound to the next.
 
         Writes each epoch's statistics to `band`, and returns its `tap_noise_power`.
         """
@@ -82,53 +83,49 @@ class Frontend:
         raw.flags.writeable = False  # numba would compile once more for a writeable array
         noise_power = np.empty(len(band))
         weights = noise_weights(self.rate_hz)
-        _convert(
-            raw,
-            bounds,
-            self._settings,
-            self._state,
-            self._filter,
-            self._wide,
-            weights,
-            i,
-            q,
-            band,
-            noise_power,
-        )
+        settings, state, taps = self._settings, self._state, self._filter
+        _convert(raw, bounds, settings, state, taps, self._room, weights, samples, band, noise_power)
         return noise_power
 
 
 @vector_step
-def _split(raw: RawSamples, i_scale: float, q_scale: float, i: Floats32, q: Floats32) -> tuple[float, float]:
-    """Returns the means."""
-    to_i, to_q = np.float32(i_scale), np.float32(q_scale)
+def _means(raw: RawSamples, components: int) -> complex:
     sum_i = sum_q = np.float32(0)
-    if raw.size == i.size:
-        for n in range(i.size):
-            value_i = np.float32(raw[n]) * to_i
-            i[n], q[n] = value_i, 0
-            sum_i += value_i
+    if components == 1:
+        for n in range(raw.size):
+            sum_i += np.float32(raw[n])
     else:
-        for n in range(i.size):
-            value_i, value_q = np.float32(raw[2 * n]) * to_i, np.float32(raw[2 * n + 1]) * to_q
-            i[n], q[n] = value_i, value_q
-            sum_i += value_i
-            sum_q += value_q
-    return float(sum_i) / i.size, float(sum_q) / i.size
+        for n in range(raw.size // 2):
+            sum_i += np.float32(raw[2 * n])
+            sum_q += np.float32(raw[2 * n + 1])
+    return complex(sum_i, sum_q) * (components / raw.size)
 
 
 @vector_step
-def _remove_dc(i: Floats32, q: Floats32, mean_i: float, mean_q: float) -> tuple[float, float]:
-    """Returns the mean power and the mean of its square."""
-    dc_i, dc_q = np.float32(mean_i), np.float32(mean_q)
+def _split(raw: RawSamples, dc: complex, i_scale: float, q_scale: float, i: Floats32, q: Floats32) -> None:
+    dc_i, dc_q, to_i, to_q = (
+        np.float32(dc.real),
+        np.float32(dc.imag),
+        np.float32(i_scale),
+        np.float32(q_scale),
+    )
+    if raw.size == i.size:
+        for n in range(i.size):
+            i[n], q[n] = (np.float32(raw[n]) - dc_i) * to_i, 0
+    else:
+        for n in range(i.size):
+            i[n], q[n] = (np.float32(raw[2 * n]) - dc_i) * to_i, (np.float32(raw[2 * n + 1]) - dc_q) * to_q
+
+
+@vector_step
+def _power_sums(i: Floats32, q: Floats32) -> tuple[float, float]:
+    """Of the power, and of its square."""
     second = fourth = np.float32(0)
     for n in range(i.size):
-        value_i, value_q = i[n] - dc_i, q[n] - dc_q
-        i[n], q[n] = value_i, value_q
-        power = value_i * value_i + value_q * value_q
+        power = i[n] * i[n] + q[n] * q[n]
         second += power
         fourth += power * power
-    return float(second) / i.size, float(fourth) / i.size
+    return float(second), float(fourth)
 
 
 @vector_step
@@ -160,23 +157,6 @@ def _unit_scale(raw: RawSamples, components: int) -> float:
 
 
 @step
-def _unpack(
-    raw: RawSamples, settings: _Settings, state: Record, i: Floats32, q: Floats32, row: Record
-) -> None:
-    row.clipped_fraction = _clipped_fraction(raw, settings.lowest, settings.highest)
-    if _is_constant(raw, settings.components):
-        i[:], q[:] = 0, 0
-        return
-    if state.scale == 0:
-        state.scale = _unit_scale(raw, settings.components)
-    mean_i, mean_q = _split(raw, state.scale, state.scale * settings.q_sign, i, q)
-    power, power_squared = _remove_dc(i, q, mean_i, mean_q)
-    if power > SILENCE_POWER:
-        row.band_power_db = 10 * math.log10(power / state.scale**2)
-        row.kurtosis = power_squared / power**2 * (1.5 if settings.components == 2 else 1.0)
-
-
-@step
 def _remove_if(i: Floats32, q: Floats32, cycles_per_sample: float, state: Record, room: Floats32) -> None:
     if cycles_per_sample:
         mix(i, q, state.mixer_cycles, cycles_per_sample, room)
@@ -197,14 +177,41 @@ def _add_branch(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, o
 
 @step
 def _decimate(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, out: Floats32) -> None:
-    """`wide` opens with the samples kept from the epoch before, and is left so for the next one."""
+    """`wide` opens with the samples kept from the call before, and is left so for the next one."""
     out[:] = 0
-    for start in range(0, out.size, RUN_SAMPLES):
-        for phase in range(factor):
-            run = out[start : start + RUN_SAMPLES]
-            _add_branch(wide[start * factor + phase :], taps[phase:], factor, branch, run)
+    for phase in range(factor):
+        _add_branch(wide[phase:], taps[phase:], factor, branch, out)
     for n in range(taps.size - factor):
         wide[n] = wide[out.size * factor + n]
+
+
+@step
+def _condition(
+    raw: RawSamples,
+    settings: _Settings,
+    state: Record,
+    scale: float,
+    taps: Floats32,
+    room: Floats32,
+    samples: Packed,
+) -> tuple[float, float]:
+    """One epoch. Returns the raw samples' mean power, and the mean of its square."""
+    factor, dc = settings.decimation, _means(raw, settings.components)
+    stride, kept, run_samples = factor * settings.components, taps.size - factor, _CACHED_SAMPLES // factor
+    second = fourth = 0.0
+    for start in range(0, samples.size, run_samples):
+        run = samples[start : start + run_samples]
+        i, q = room[0][kept : kept + run.size * factor], room[1][kept : kept + run.size * factor]
+        _split(raw[start * stride : (start + run.size) * stride], dc, scale, scale * settings.q_sign, i, q)
+        sums = _power_sums(i, q)
+        second, fourth = second + sums[0], fourth + sums[1]
+        _remove_if(i, q, settings.mixer_cycles_per_sample, state, room[2:])
+        if factor > 1:
+            i, q = room[5][: run.size], room[6][: run.size]
+            _decimate(room[0], taps, factor, room[4], i)
+            _decimate(room[1], taps, factor, room[4], q)
+        pack(i, q, run)
+    return second / (samples.size * factor), fourth / (samples.size * factor)
 
 
 @kernel
@@ -214,27 +221,24 @@ def _convert(
     settings: _Settings,
     states: Records,
     taps: Floats32,
-    wide: Floats32,
+    room: Floats32,
     weights: Floats,
-    all_i: Floats32,
-    all_q: Floats32,
+    all_samples: Packed,
     band: Records,
     noise_power: Floats,
 ) -> None:
-    factor, state = settings.decimation, states[0]
-    stride = factor * settings.components
-    room = np.empty((2, RUN_SAMPLES + _TAPS_PER_PHASE), np.float32)
+    state, stride = states[0], settings.decimation * settings.components
     for epoch in range(band.size):
-        begin, end = bounds[epoch], bounds[epoch + 1]
-        i, q = all_i[begin:end], all_q[begin:end]
-        fresh = slice(taps.size - factor, taps.size - factor + i.size * factor)
-        into_i, into_q = (wide[0][fresh], wide[1][fresh]) if factor > 1 else (i, q)
-        components = raw[(begin - bounds[0]) * stride : (end - bounds[0]) * stride]
-        _unpack(components, settings, state, into_i, into_q, band[epoch])
-        _remove_if(into_i, into_q, settings.mixer_cycles_per_sample, state, room)
-        if factor > 1:
-            _decimate(wide[0], taps, factor, room[0], i)
-            _decimate(wide[1], taps, factor, room[0], q)
-        noise_power[epoch] = tap_noise_power(i, q, weights)
-        if not math.isnan(band[epoch].band_power_db):
-            band[epoch].noise_floor_db = 10 * math.log10(noise_power[epoch] / state.scale**2)
+        row, samples = band[epoch], all_samples[bounds[epoch] : bounds[epoch + 1]]
+        components = raw[(bounds[epoch] - bounds[0]) * stride :][: samples.size * stride]
+        row.clipped_fraction = _clipped_fraction(components, settings.lowest, settings.highest)
+        is_silent = _is_constant(components, settings.components)
+        if state.scale == 0 and not is_silent:
+            state.scale = _unit_scale(components, settings.components)
+        scale = 0.0 if is_silent else state.scale
+        power, power_squared = _condition(components, settings, state, scale, taps, room, samples)
+        noise_power[epoch] = tap_noise_power(samples, weights)
+        if power > SILENCE_POWER:
+            row.band_power_db = 10 * math.log10(power / scale**2)
+            row.kurtosis = power_squared / power**2 * (1.5 if settings.components == 2 else 1.0)
+            row.noise_floor_db = 10 * math.log10(noise_power[epoch] / scale**2)

@@ -46,10 +46,8 @@ def find_satellites(raw: RawSamples, sample_format: SampleFormat, *, wide: bool 
             f"it lasts {count / rate_hz * 1e3:.3g} ms, and a search needs {_SHORTEST_S * 1e3:g} ms."
         )
     epochs = math.ceil(count / int(rate_hz * EPOCH_S))
-    samples = Baseband(np.empty(count, np.float32), np.empty(count, np.float32), rate_hz, 0, count)
-    frontend.convert(
-        raw, np.arange(epochs + 1) * count // epochs, samples.i, samples.q, np.zeros(epochs, BAND)
-    )
+    samples = Baseband(np.empty(count, np.uint32), rate_hz, 0, count)
+    frontend.convert(raw, np.arange(epochs + 1) * count // epochs, samples.iq, np.zeros(epochs, BAND))
     signals = Acquirer(Replicas(rate_hz), Workers()).survey(samples, COLD_PLAN if wide else COLD_PLAN[:2])
     return [
         Satellite(

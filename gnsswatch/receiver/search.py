@@ -6,21 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
+from gnsswatch.core.arrays import Complexes, Floats32
 from gnsswatch.core.codes import mean_chip
 from gnsswatch.core.constants import CODE_CHIPS, CODE_PERIOD_S
-from gnsswatch.core.jit import kernel, step, vector_step
+from gnsswatch.core.jit import kernel, step
+from gnsswatch.core.lanes import LANES, add_power, load
+from gnsswatch.core.packing import Packed, unpack
 from gnsswatch.core.phasors import RUN_SAMPLES, mix
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.correlator import code_period_samples
+from gnsswatch.receiver.peak_scores import add_up, blank, highest_cells, score
+from gnsswatch.receiver.transform import OUTPUT_ORDER, POINT_OF_LINE, POINTS, ROOM, fold, get, put, transform
 
-CELLS = 2048
+CELLS = POINTS
 """Each code period is resampled to this many cells."""
 MIN_SCORE = 6.1
 """In standard deviations. Noise passes it in about one cell of 10^10."""
 
-_PEAK_HALF_WIDTH_CELLS = 4
-_BINS_PER_PASS = 8  # keeps the correlations in the second cache
+_ROW_LINES = CELLS + 8  # rows a power of two apart would evict each other from the cache
 
 
 class Depth(NamedTuple):
@@ -55,21 +58,12 @@ class Peak(NamedTuple):
 
 
 @functools.cache
-def _code_spectrum(prn: int) -> Complexes:
-    """Conjugated, and given twice so that a slice is a shift."""
+def _code_spectrum(prn: int) -> Floats32:
+    """Conjugated, as a real and an imaginary row. Each runs on past its end, so that it can be shifted."""
     width_chips = CODE_CHIPS / CELLS
-    spectrum = np.fft.fft(mean_chip(prn, np.linspace(0, CODE_CHIPS, CELLS, endpoint=False), width_chips))
-    return np.tile(spectrum.conj(), 2).astype(np.complex64)
-
-
-@functools.cache
-def _wipe_offs(periods: int) -> tuple[Complexes, Complexes]:
-    """For each Doppler bin within a kilohertz: the turn of each period, and of each cell within one."""
-    bins = math.ceil(1.5 * periods)
-    cycles_per_period = np.arange(bins)[:, None] / bins
-    by_period = np.exp(-2j * np.pi * cycles_per_period * np.arange(periods))
-    by_cell = np.exp(-2j * np.pi * cycles_per_period * np.arange(CELLS) / CELLS)
-    return by_period.astype(np.complex64), by_cell.astype(np.complex64)
+    code = mean_chip(prn, np.linspace(0, CODE_CHIPS, CELLS, endpoint=False), width_chips)
+    spectrum = np.resize(np.fft.ifft(code) / CELLS, CELLS + LANES)
+    return np.array([spectrum.real, spectrum.imag], np.float32)
 
 
 class Snapshot:
@@ -93,14 +87,12 @@ class Snapshot:
         span = slice(samples.begin, samples.begin + math.ceil(self._periods * self._period_samples) + 1)
         cells = np.empty((sums, periods, CELLS), np.complex64)
         cycles_per_sample = -self._centre_hz / samples.rate_hz
-        i, q = samples.i[span].copy(), samples.q[span].copy()
-        _resample(i, q, cycles_per_sample, self._period_samples / CELLS, cells.reshape(-1))
-        by_period, by_cell = _wipe_offs(periods)
-        self._spectra = np.fft.fft((by_period @ cells) * by_cell, norm="forward")
+        _resample(samples.iq[span], cycles_per_sample, self._period_samples / CELLS, cells.reshape(-1))
+        self._spectra = np.empty((sums, math.ceil(1.5 * periods), _ROW_LINES), np.complex64)
+        _fill_spectra(cells, ROOM.points, self._spectra)
 
-        self._bin_hz = 1 / CODE_PERIOD_S / len(by_period)
-        half_span = math.ceil((window.high_hz - self._centre_hz) / self._bin_hz)
-        self._bins = np.arange(-half_span, half_span + 1)
+        self._bin_hz = 1 / CODE_PERIOD_S / self._spectra.shape[1]
+        self._last_bin = math.ceil((window.high_hz - self._centre_hz) / self._bin_hz)
 
     def strongest_peak(self, prn: int, ignore_start_sample: float | None = None) -> Peak | None:
         """The strongest peak that stands out, leaving aside a known one at any Doppler."""
@@ -108,33 +100,26 @@ class Snapshot:
         ignored_cell = -1
         if ignore_start_sample is not None:
             ignored_cell = round((ignore_start_sample - self._begin) / samples_per_cell) % CELLS
-        found = np.empty((len(self._bins), 3))
-        room = np.empty((_BINS_PER_PASS, len(self._spectra), CELLS), np.complex64)
-        for first in range(0, len(self._bins), _BINS_PER_PASS):
-            bins = self._bins[first : first + _BINS_PER_PASS]
-            products = room[: len(bins)]
-            _multiply(self._spectra, _code_spectrum(prn), bins, products)
-            np.fft.ifft(products, out=products)  # type: ignore[arg-type]
-            _score_bins(products, ignored_cell, found[first:])
-        score, power, cell = found.T
-        best = int(np.argmax(power * (score > MIN_SCORE)))
-        if not score[best] > MIN_SCORE:
+        best_score, power, cell, doppler_bin = _search(
+            self._spectra, _code_spectrum(prn), self._last_bin, ignored_cell, ROOM.points, ROOM.power
+        )
+        if not power:
             return None
         return Peak(
             prn=prn,
-            doppler_hz=self._centre_hz + float(self._bins[best]) * self._bin_hz,
-            code_start_sample=self._begin + float(cell[best] + self._periods // 2 * CELLS) * samples_per_cell,
-            score=float(score[best]),
-            power=float(power[best]),
+            doppler_hz=self._centre_hz + doppler_bin * self._bin_hz,
+            code_start_sample=self._begin + (cell + self._periods // 2 * CELLS) * samples_per_cell,
+            score=best_score,
+            power=power,
             searched_to_sample=self._begin + self._periods * self._period_samples,
         )
 
 
 @kernel
-def _resample(
-    i: Floats32, q: Floats32, cycles_per_sample: float, samples_per_cell: float, cells: Complexes
-) -> None:
-    """Mix in place, then give each cell the area of the samples under it."""
+def _resample(samples: Packed, cycles_per_sample: float, samples_per_cell: float, cells: Complexes) -> None:
+    """Mix, then give each cell the area of the samples under it."""
+    i, q = np.empty(samples.size, np.float32), np.empty(samples.size, np.float32)
+    unpack(samples, i, q)
     mix(i, q, 0.0, cycles_per_sample, np.empty((2, RUN_SAMPLES), np.float32))
     sample, whole, before = 0, 0j, 0j
     for cell in range(cells.size):
@@ -147,77 +132,53 @@ def _resample(
         cells[cell], before = area - before, area
 
 
-@vector_step
-def _multiply_row(spectrum: Complexes, code: Complexes, product: Complexes) -> None:
+@kernel
+def _fill_spectra(cells: Complexes, points: Floats32, spectra: Complexes) -> None:
+    """From (sum, period, cell) to (sum, bin within a kilohertz, line)."""
+    bins = spectra.shape[1]
+    for group in range(len(cells)):
+        for first_bin in range(0, bins, LANES):
+            fold(cells[group], first_bin, bins, points)
+            transform(points)
+            for line in range(CELLS):
+                point = points[POINT_OF_LINE[line] * 2 * LANES :]
+                for lane in range(min(LANES, bins - first_bin)):
+                    spectra[group, first_bin + lane, line] = complex(point[lane], point[LANES + lane])
+
+
+@step
+def _correlate(spectrum: Complexes, code: Floats32, lines: int, points: Floats32, power: Floats32) -> None:
+    """Add the power in every cell. The first lane is shifted by so many lines, and each next by one less."""
+    code_i, code_q = code[0], code[1]
     for line in range(CELLS):
-        product[line] = spectrum[line] * code[line]
+        put(points, line, load(code_i, code_q, (line - lines) & (CELLS - 1)) * spectrum[line])
+    transform(points)
+    for point in range(CELLS):
+        add_power(power, OUTPUT_ORDER[point] * LANES, get(points, point))
 
 
 @kernel
-def _multiply(spectra: Complexes, code: Complexes, bins: Integers, products: Complexes) -> None:
-    for row in range(bins.size):
-        lines, within = divmod(bins[row], spectra.shape[1])
-        for group in range(len(spectra)):
-            _multiply_row(spectra[group, within], code[-lines % CELLS :], products[row, group])
-
-
-@vector_step
-def _add_power(correlation: Complexes, power: Floats32) -> None:
-    for cell in range(CELLS):
-        power[cell] += (
-            correlation[cell].real * correlation[cell].real + correlation[cell].imag * correlation[cell].imag
-        )
-
-
-@vector_step
-def _moments(power: Floats32) -> tuple[float, float]:
-    first = second = np.float32(0)
-    for cell in range(CELLS):
-        first += power[cell]
-        second += power[cell] * power[cell]
-    return float(first), float(second)
-
-
-@step
-def _highest_cell(power: Floats32) -> int:
-    # Floats that are not negative sort as their bits do, and a maximum of integers vectorises.
-    bits = power.view(np.int32)
-    highest = bits[0]
-    for cell in range(CELLS):
-        highest = max(highest, bits[cell])
-    cell = 0
-    while bits[cell] != highest:
-        cell += 1
-    return cell
-
-
-@step
-def _blank(power: Floats32, cell: int) -> int:
-    for near in range(cell - _PEAK_HALF_WIDTH_CELLS, cell + _PEAK_HALF_WIDTH_CELLS + 1):
-        power[near % CELLS] = 0
-    return 2 * _PEAK_HALF_WIDTH_CELLS + 1
-
-
-@kernel
-def _score_bins(correlations: Complexes, ignored_cell: int, found: Floats) -> None:
-    """Set each bin's row of `found` to the score, power and cell of its highest peak.
-
-    A peak is scored against a gamma distribution fitted to the rest of its own Doppler bin. A spur, or
-    cross-correlation with a strong satellite, fills the whole bin and does not average out. It lifts
-    both the fit's mean and its spread, and so scores no higher than noise does.
-    """
-    power = np.empty(CELLS, np.float32)
-    for row in range(len(correlations)):
-        power[:] = 0
-        for group in range(correlations.shape[1]):
-            _add_power(correlations[row, group], power)
-        count = CELLS - (_blank(power, ignored_cell) if ignored_cell >= 0 else 0)
-        cell = _highest_cell(power)
-        peak = power[cell]
-        count -= _blank(power, cell)
-        first, second = _moments(power)
-        mean = first / count
-        # The cube root of a gamma variable is close to normal (Wilson and Hilferty).
-        root_variance = (second / count - mean**2) / (9 * mean**2)
-        score = ((peak / mean) ** (1 / 3) - 1 + root_variance) / math.sqrt(root_variance)
-        found[row, 0], found[row, 1], found[row, 2] = score, peak, cell
+def _search(
+    spectra: Complexes, code: Floats32, last_bin: int, ignored_cell: int, points: Floats32, power: Floats32
+) -> tuple[float, float, int, int]:
+    """The score, power, cell and bin of the strongest peak that stands out. Without one, the power is 0."""
+    best, bins = (0.0, 0.0, 0, 0), spectra.shape[1]
+    cells, peaks = np.empty(LANES, np.int64), np.empty(LANES)
+    for within in range(bins):
+        for lines in range((last_bin - within) // bins, -((last_bin + within) // bins) - 1, -LANES):
+            power[:] = 0
+            for group in range(len(spectra)):
+                _correlate(spectra[group, within], code, lines, points, power)
+            count = CELLS - (blank(power, ignored_cell, 0, LANES) if ignored_cell >= 0 else 0)
+            highest_cells(power, points, cells)
+            for lane in range(LANES):
+                peaks[lane] = power[cells[lane], lane]
+                blanked = blank(power, cells[lane], lane, lane + 1)
+            add_up(power, points)
+            for lane in range(LANES):
+                doppler_bin = (lines - lane) * bins + within
+                if doppler_bin >= -last_bin and peaks[lane] > best[1]:
+                    stands = score(peaks[lane], points[lane], points[LANES + lane], count - blanked)
+                    if stands > MIN_SCORE:
+                        best = stands, peaks[lane], cells[lane], doppler_bin
+    return best

@@ -12,7 +12,6 @@ from gnsswatch.receiver.channel import CHANNEL, HELD_FIELDS, NO_EDGE
 from gnsswatch.receiver.correlator import Replicas, new_scratch
 from gnsswatch.receiver.refinement import Signal
 from gnsswatch.receiver.tracking import track
-from gnsswatch.receiver.workers import Workers
 
 _IDLE_ROW = unknown(OBSERVATION)
 
@@ -29,11 +28,10 @@ def channel_signal(channel: Record) -> Signal:
 
 
 class Tracker:
-    def __init__(self, replicas: Replicas, rate_hz: float, workers: Workers) -> None:
+    def __init__(self, replicas: Replicas, rate_hz: float) -> None:
         self.channels = np.zeros(PRN_COUNT, CHANNEL)
         self._replicas = replicas
-        self._workers = workers
-        self._scratches = [new_scratch(rate_hz) for _ in range(workers.count)]
+        self._scratch = new_scratch(rate_hz)
         self._lock_ids = itertools.count(1)
 
     def slots(self) -> Integers:
@@ -77,20 +75,5 @@ class Tracker:
         """Returns observations, shaped (epoch, slot)."""
         rows = _IDLE_ROW.repeat(len(grid) * len(slots)).reshape(len(grid), len(slots))
         tables, table_periods = self._replicas.tables, self._replicas.period_samples
-
-        def run_share(worker: int) -> None:
-            columns = np.arange(worker, len(slots), self._workers.count)
-            track(
-                self.channels,
-                slots,
-                columns,
-                tables,
-                table_periods,
-                samples,
-                grid,
-                self._scratches[worker],
-                rows,
-            )
-
-        self._workers.map(run_share, range(min(self._workers.count, len(slots))))
+        track(self.channels, slots, tables, table_periods, samples, grid, self._scratch, rows)
         return rows

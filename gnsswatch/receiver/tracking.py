@@ -165,7 +165,6 @@ def _report_epoch(channel: Record, rate_hz: float, epoch: Record, row: Record) -
 def track(
     channels: Records,
     slots: Integers,
-    columns: Integers,
     tables: NDArray[np.int8],
     table_period_samples: Floats,
     samples: Baseband,
@@ -173,15 +172,11 @@ def track(
     scratch: Floats32,
     rows: Records,
 ) -> None:
-    """Fill the given columns of `rows`, shaped (epoch, column). Column n is channel `slots[n]`.
-
-    Calls on different columns share nothing that they write, and may run at the same time.
-    """
+    """Fill `rows`, shaped (epoch, column). Column n is channel `slots[n]`."""
     taps = np.empty(TAP_COUNT, np.complex128)
     for index in range(grid.size):
         epoch = grid[index]
-        for column in columns:
-            slot = slots[column]
+        for column, slot in enumerate(slots):
             channel = channels[slot]
             if _has_failed(channel):
                 channel.prn = 0

@@ -1,8 +1,9 @@
 """Sharing work between the calling thread and a few others."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from gnsswatch.core.errors import InputError
@@ -30,3 +31,26 @@ class Workers:
 
         others = [self._pool.submit(run_from, first) for first in range(share, len(items), share)]
         return run_from(0) + [result for other in others for result in other.result()]
+
+
+def map_aside(function: Callable[[_Item], _Result], items: Iterator[_Item], ahead: int) -> Iterator[_Result]:
+    """Call the function in order on one other thread, while this one takes up to `ahead` further items.
+
+    If taking an item fails or is interrupted, the results of those before it still come first.
+    """
+    pool, running = ThreadPoolExecutor(1), deque[Future[_Result]]()
+    try:
+        while True:
+            try:
+                running.append(pool.submit(function, next(items)))
+            except (Exception, KeyboardInterrupt) as error:
+                failure = error
+                break
+            while running and (len(running) > ahead or running[0].done()):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not isinstance(failure, StopIteration):
+        raise failure

@@ -143,7 +143,7 @@ def test_lost_and_risen_satellites_are_found():
     watched = Watched(scenario(28, fades=fades))
     second = watched.rows[watched.rows.PRN == 2]
     assert not second[second.t_s.between(3.6, 7)].locked.any()
-    assert second[second.lock_epochs == 0].t_s.tolist() == pytest.approx([0.02, 8.02])
+    assert second[second.lock_epochs == 0].t_s.tolist() == pytest.approx([0.02, 7.42])
     assert watched.last.locked[[2, 6]].all()
     assert watched.events == []
 

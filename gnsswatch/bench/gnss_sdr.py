@@ -1,38 +1,30 @@
 """Running GNSS-SDR on a file, as a peer to compare with."""
 
 import re
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from gnsswatch.bench.processes import Finished, run_timed
+from gnsswatch.bench.processes import run_timed
+from gnsswatch.bench.receiver_run import Fix, ReceiverRun
 from gnsswatch.core.geodesy import Position
+from gnsswatch.core.samples import Datatype
 
+_ITEM_TYPES = {Datatype.CI8: "ibyte", Datatype.CI16_LE: "ishort"}
 _FIX = re.compile(
     r"using (\d+) observations is Lat = (\S+) \[deg\], Long = (\S+) \[deg\], Height = (\S+) \[m\]"
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class GnssSdrRun:
-    name: str
-    process: Finished
-    satellites: int
-    position: Position | None
-    """The median of its fixes."""
-
-
-def _configuration(samples_name: str, rate_hz: float, prns: Sequence[int]) -> str:
+def _configuration(samples_name: str, datatype: Datatype, rate_hz: float, prns: Sequence[int]) -> str:
     """As light as it can be while it fixes: it is told the PRNs, uses three taps, and writes no file."""
     settings = {
         "GNSS-SDR.internal_fs_sps": round(rate_hz),
         "SignalSource.implementation": "File_Signal_Source",
         "SignalSource.filename": samples_name,
-        "SignalSource.item_type": "ibyte",
+        "SignalSource.item_type": _ITEM_TYPES[datatype],
         "SignalSource.sampling_frequency": round(rate_hz),
         "SignalConditioner.implementation": "Signal_Conditioner",
-        "DataTypeAdapter.implementation": "Ibyte_To_Complex",
+        "DataTypeAdapter.implementation": f"{_ITEM_TYPES[datatype].title()}_To_Complex",
         "InputFilter.implementation": "Pass_Through",
         "Resampler.implementation": "Pass_Through",
         "Channels_1C.count": len(prns),
@@ -61,17 +53,13 @@ def _configuration(samples_name: str, rate_hz: float, prns: Sequence[int]) -> st
     return "[GNSS-SDR]\n" + "".join(f"{key}={value}\n" for key, value in settings.items())
 
 
-def run_gnss_sdr(program: str, samples: Path, rate_hz: float, prns: Sequence[int]) -> GnssSdrRun:
-    """`samples` is `ci8`. The configuration and the logs go beside it."""
+def run_gnss_sdr(
+    program: str, samples: Path, rate_hz: float, prns: Sequence[int], datatype: Datatype = Datatype.CI8
+) -> ReceiverRun:
+    """`samples` is `ci8` or `ci16_le`. The configuration and the logs go beside it."""
     folder = samples.parent
-    (folder / "gnss-sdr.conf").write_text(_configuration(samples.name, rate_hz, prns))
+    (folder / "gnss-sdr.conf").write_text(_configuration(samples.name, datatype, rate_hz, prns))
     version = run_timed([program, "--version"], folder).last_words.split()[-1]
     process = run_timed([program, "--config_file=gnss-sdr.conf", "--log_dir=."], folder)
-    fixes = [[float(number) for number in fix] for fix in _FIX.findall(process.output)]
-    medians = [statistics.median(column) for column in zip(*fixes, strict=True)]
-    return GnssSdrRun(
-        name=f"GNSS-SDR {version}",
-        process=process,
-        satellites=int(max((fix[0] for fix in fixes), default=0)),
-        position=Position(*medians[1:]) if fixes else None,
-    )
+    fixes = [Fix(int(count), Position(*map(float, place))) for count, *place in _FIX.findall(process.output)]
+    return ReceiverRun.from_fixes(f"GNSS-SDR {version}", process, fixes)

@@ -1,7 +1,6 @@
 """GPS-SDR-SIM as the generator of the true and the false sky: signals that our simulator did not make."""
 
 import math
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from gnsswatch.bench import random_attacks, random_scenarios
 from gnsswatch.bench.dice import Dice
 from gnsswatch.bench.gps_sdr_sim_feeds import program_feeds
+from gnsswatch.bench.processes import which
 from gnsswatch.bench.scenario import Fade, Jammer, Scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.bench.sky import SkyModel
@@ -31,8 +31,8 @@ _SAME_COST_DB = 0.5
 
 def find_program(path: str | None) -> str:
     """The given program or the one on PATH, as an absolute path. Raises `InputError`."""
-    if found := shutil.which(path or _PROGRAM) or (path and shutil.which(Path(path).expanduser().absolute())):
-        return str(Path(found).absolute())
+    if found := which(path or _PROGRAM) or (path and which(str(Path(path).expanduser().absolute()))):
+        return found
     problem = f"{path} is not a program that can be run" if path else f"{_PROGRAM} is not on PATH"
     raise InputError(
         f"{problem}. Build GPS-SDR-SIM from https://github.com/osqzss/gps-sdr-sim, "

@@ -1,12 +1,16 @@
 """Running a program, and what it cost."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from gnsswatch.core.errors import InputError, ToolError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,44 @@ class Finished:
     @property
     def last_words(self) -> str:
         return (self.output.strip().splitlines() or ["it printed nothing"])[-1]
+
+
+def which(program: str) -> str | None:
+    """By its path or from PATH, as an absolute path."""
+    found = shutil.which(program)
+    return found and str(Path(found).absolute())
+
+
+def find_peer(name: str, given: str | None) -> str | None:
+    """The one `given` with the flag of that name, which has to exist, or else the one on PATH, if any."""
+    found = which(given or name)
+    if given and not found:
+        raise InputError(f"--{name.replace('_', '-')} {given}: there is no such program.")
+    return found
+
+
+def pinnable_cores() -> list[int]:
+    """None at all on a system that cannot hold a process to some of its cores."""
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+@contextmanager
+def pinned(core_count: int) -> Iterator[None]:
+    """Holds this thread, and so each program that it starts, to so many of the `pinnable_cores`."""
+    cores = pinnable_cores()
+    os.sched_setaffinity(0, cores[:core_count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def run_gnsswatch(folder: Path, *arguments: str, statuses: Sequence[int] = (0,)) -> Finished:
+    """Raises `ToolError` unless it ends with one of the `statuses`."""
+    process = run_timed([sys.executable, "-m", "gnsswatch", *arguments], folder)
+    if process.status not in statuses:
+        raise ToolError(f"gnsswatch {arguments[0]} ended with status {process.status}: {process.last_words}")
+    return process
 
 
 def run_timed(command: Sequence[str], folder: Path) -> Finished:

@@ -1,21 +1,32 @@
 """XGBoost's trees as flat arrays that numba walks. XGBoost itself is not imported."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gnsswatch.core.arrays import Floats, Floats32, Integers, Records
+from gnsswatch.core.arrays import Floats, Floats32, Integers, Record, Records
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.jit import kernel
+from gnsswatch.core.jit import inlined, kernel, step
 
 # A walk has no branches: it goes to `left`, or to the node after it. A leaf leads back to itself.
-# Each input is there twice, with a missing value once as minus and once as plus infinity.
-_NODE = np.dtype([("input", "u4"), ("threshold", "f4"), ("left", "u4"), ("value", "f4")])
+# Inputs and thresholds are compared as keys, which are integers in the same order as the floats.
+# Each input is there twice, with a missing value once below and once above every threshold.
+_NODE = np.dtype([("input", "u4"), ("threshold", "u4"), ("left", "u4"), ("value", "f4")])
 # The value of a node that splits is the mean of its leaves over the training rows.
-_BATCH_ROWS = 64
+_LEAF_KEY = 2**32 - 1
+_MISSING_KEYS = (0, _LEAF_KEY - 1)
+# Trees that a row walks together, so that their loads overlap. More would not fit in registers.
+_GROUP_TREES = 12
+_GROUP = np.dtype([("roots", "u4", _GROUP_TREES), ("depth", "u4"), ("output", "u4")])
+_BATCH_ROWS = 32
 _MAX_DEPTH = 256
+
+_Keys = NDArray[np.uint32]
+_Places = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
 class _Tree(msgspec.Struct):
@@ -63,10 +74,7 @@ class _Document(msgspec.Struct):
 class CompiledTrees:
     feature_count: int
     nodes: Records
-    """The roots come first, one for each tree."""
-    depths: Integers
-    outputs: Integers
-    """Which margin each tree adds to."""
+    groups: Records
     base_margins: Floats32
 
     @property
@@ -77,28 +85,27 @@ class CompiledTrees:
         """(row, feature) to (row, class), as XGBoost's `output_margin`. NaN is a missing value."""
         rows = self._checked(features)
         margins = np.empty((len(rows), len(self.base_margins)), np.float32)
-        _walk(self.nodes, self.depths, self.outputs, self.base_margins, rows, margins)
+        _fill_margins(self.nodes, self.groups, self.base_margins, rows, margins)
         return margins
 
     def probabilities(self, features: NDArray[np.floating]) -> Floats32:
         """(row, class). A two-class model has one margin, and gives two columns."""
         margins = self.margins(features)
-        if margins.shape[1] == 1:
-            margins = np.hstack([np.zeros_like(margins), margins])
-        odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        chances = np.empty((len(margins), self.class_count), np.float32)
+        _fill_chances(margins, chances)
+        return chances
 
     def contributions(self, features: NDArray[np.floating]) -> Floats:
         """(row, class, feature): how far each feature's splits moved the margin, as `approx_contribs`."""
         rows = self._checked(features)
-        inputs = np.stack([np.where(np.isnan(rows), missing, rows) for missing in (-np.inf, np.inf)], axis=-1)
-        inputs = inputs.reshape(len(rows), -1)
-        row, tree = np.indices((len(rows), len(self.depths)))
+        keys = [np.where(np.isnan(rows), missing, _key(rows.view(np.int32))) for missing in _MISSING_KEYS]
+        inputs = np.stack(keys, axis=-1).reshape(len(rows), -1)
+        row, group, member = np.indices((len(rows), *self.groups["roots"].shape))
         moves = np.zeros((len(rows), len(self.base_margins), self.feature_count))
-        node = self.nodes[tree]
-        for _ in range(self.depths.max()):
+        node, output = self.nodes[self.groups["roots"][group, member]], self.groups["output"][group]
+        for _ in range(self.groups["depth"].max()):
             child = self.nodes[node["left"] + (inputs[row, node["input"]] >= node["threshold"])]
-            np.add.at(moves, (row, self.outputs[tree], node["input"] // 2), child["value"] - node["value"])
+            np.add.at(moves, (row, output, node["input"] // 2), child["value"] - node["value"])
             node = child
         return moves
 
@@ -130,11 +137,21 @@ def _compile(learner: _Learner) -> CompiledTrees:
     nodes, depths = _lay_out(model.trees, feature_count)
     return CompiledTrees(
         feature_count=feature_count,
-        nodes=nodes,
-        depths=depths,
-        outputs=outputs,
+        nodes=np.append(nodes, np.array([(0, _LEAF_KEY, len(nodes), 0.0)], _NODE)),
+        groups=_grouped(depths, outputs, spare_root=len(nodes)),
         base_margins=base_margins,
     )
+
+
+def _grouped(depths: Integers, outputs: Integers, spare_root: int) -> Records:
+    """The trees of a group add to one margin. A leaf that adds nothing, `spare_root`, fills it up."""
+    groups = []
+    for output in set(outputs.tolist()):
+        trees = np.flatnonzero(outputs == output)
+        for members in np.split(trees, range(_GROUP_TREES, len(trees), _GROUP_TREES)):
+            roots = [*members, *[spare_root] * (_GROUP_TREES - len(members))]
+            groups.append((roots, depths[members].max(), output))
+    return np.array(groups, _GROUP)
 
 
 def _base_margins(learner: _Learner) -> Floats32:
@@ -148,7 +165,10 @@ def _base_margins(learner: _Learner) -> Floats32:
 
 
 def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]:
-    """Number the nodes of all trees level by level, so that every pair of children is adjacent."""
+    """Number the nodes of all trees level by level, so that every pair of children is adjacent.
+
+    A root then has the number of its tree.
+    """
     sizes = np.array([len(tree.left_children) for tree in trees])
     names = ("left_children", "right_children", "split_indices", "default_left", "split_conditions")
     if sizes.min() == 0 or any(
@@ -178,12 +198,12 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
         nodes = np.zeros(level.size, _NODE)
         nodes["left"], nodes["threshold"], nodes["value"] = (
             placed + np.arange(level.size),
-            np.nan,
+            _LEAF_KEY,
             condition[level],
         )
         placed += level.size
         nodes["left"][splits] = placed + 2 * np.arange(parents.size)
-        nodes["threshold"][splits] = condition[parents]
+        nodes["threshold"][splits] = _key(condition[parents].astype(np.float32).view(np.int32))
         nodes["input"][splits] = 2 * feature[parents] + (default_left[parents] == 0)
         levels.append(nodes)
         covers.append(cover[level])
@@ -194,42 +214,90 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
             levels[depth + 1]["value"].reshape(-1, 2),
             covers[depth + 1].reshape(-1, 2).clip(1e-30),
         )
-        levels[depth]["value"][~np.isnan(levels[depth]["threshold"])] = np.average(values, 1, weights)
+        levels[depth]["value"][levels[depth]["threshold"] != _LEAF_KEY] = np.average(values, 1, weights)
     return np.concatenate(levels), depths
 
 
+@inlined
+def _key(bits: Any) -> Any:
+    """From the bits of a float32, or an array of them, read as int32. Both zeros get the same key."""
+    sign = bits >> 31
+    return (bits & 0x7FFFFFFF ^ sign) - sign + np.int64(2**31)
+
+
+@step
+def _fill_keys(row: Floats32, bits: NDArray[np.int32], keys: _Keys) -> None:
+    for feature in range(row.size):
+        key, is_missing = _key(bits[feature]), np.isnan(row[feature])
+        keys[2 * feature] = _MISSING_KEYS[0] if is_missing else key
+        keys[2 * feature + 1] = _MISSING_KEYS[1] if is_missing else key
+
+
+@step
+def _child(node: Record, keys: _Keys) -> np.uint64:
+    return np.uint64(node.left + np.uint64(keys[node.input] >= node.threshold))
+
+
+@step
+def _four_roots(roots: _Keys) -> _Places:
+    return np.uint64(roots[0]), np.uint64(roots[1]), np.uint64(roots[2]), np.uint64(roots[3])
+
+
+@step
+def _four_children(nodes: Records, places: _Places, keys: _Keys) -> _Places:
+    a, b, c, d = places
+    return _child(nodes[a], keys), _child(nodes[b], keys), _child(nodes[c], keys), _child(nodes[d], keys)
+
+
+@step
+def _with_leaves(margin: np.float32, nodes: Records, group: Record, keys: _Keys) -> np.float32:
+    """The places are tuples, which unlike an array stay in registers."""
+    a, b, c = _four_roots(group.roots), _four_roots(group.roots[4:]), _four_roots(group.roots[8:])
+    for _ in range(group.depth):
+        a, b, c = (
+            _four_children(nodes, a, keys),
+            _four_children(nodes, b, keys),
+            _four_children(nodes, c, keys),
+        )
+    for place in a + b + c:
+        margin += nodes[place].value
+    return margin
+
+
+@step
+def _add_group(nodes: Records, group: Record, keys: _Keys, margins: Floats32) -> None:
+    for row in range(len(margins)):
+        margins[row, group.output] = _with_leaves(margins[row, group.output], nodes, group, keys[row])
+
+
 @kernel
-def _walk(
-    nodes: Records,
-    depths: Integers,
-    outputs: Integers,
-    base_margins: Floats32,
-    rows: Floats32,
-    margins: Floats32,
+def _fill_margins(
+    nodes: Records, groups: Records, base_margins: Floats32, rows: Floats32, margins: Floats32
 ) -> None:
-    """A batch of rows takes each step together, so that the processor overlaps their loads."""
-    inputs = np.empty((_BATCH_ROWS, 2 * rows.shape[1]), np.float32)
-    places = np.empty(_BATCH_ROWS, np.uint32)
-    sums = np.empty((base_margins.size, _BATCH_ROWS), np.float32)
+    """A batch of rows walks one group after another, so that both stay in the cache."""
+    keys, bits = np.empty((_BATCH_ROWS, 2 * rows.shape[1]), np.uint32), rows.view(np.int32)
     for start in range(0, len(rows), _BATCH_ROWS):
-        count = min(_BATCH_ROWS, len(rows) - start)
-        for row in range(count):
-            for feature in range(rows.shape[1]):
-                value = rows[start + row, feature]
-                inputs[row, 2 * feature] = -np.inf if np.isnan(value) else value
-                inputs[row, 2 * feature + 1] = np.inf if np.isnan(value) else value
+        batch = margins[start : start + _BATCH_ROWS]
+        for row in range(len(batch)):
+            _fill_keys(rows[start + row], bits[start + row], keys[row])
             for output in range(base_margins.size):
-                sums[output, row] = base_margins[output]
-        for tree in range(depths.size):
-            root, total = nodes[tree], sums[outputs[tree]]
-            for row in range(count):
-                places[row] = root.left + (inputs[row, root.input] >= root.threshold)
-            for _ in range(depths[tree] - 1):
-                for row in range(count):
-                    node = nodes[places[row]]
-                    places[row] = node.left + (inputs[row, node.input] >= node.threshold)
-            for row in range(count):
-                total[row] += nodes[places[row]].value
-        for row in range(count):
-            for output in range(base_margins.size):
-                margins[start + row, output] = sums[output, row]
+                batch[row, output] = base_margins[output]
+        for group in groups:
+            _add_group(nodes, group, keys, batch)
+
+
+@kernel
+def _fill_chances(margins: Floats32, chances: Floats32) -> None:
+    """The softmax. Where there is a class more than there are margins, the first has a margin of zero."""
+    classes = chances.shape[1]
+    unstated = classes - margins.shape[1]
+    for row in range(len(chances)):
+        highest, total = np.float32(-np.inf), np.float32(0)
+        for n in range(classes):
+            chances[row, n] = margins[row, n - unstated] if n >= unstated else 0
+            highest = max(highest, chances[row, n])
+        for n in range(classes):
+            chances[row, n] = math.exp(chances[row, n] - highest)
+            total += chances[row, n]
+        for n in range(classes):
+            chances[row, n] /= total

@@ -59,6 +59,15 @@ def test_equals_xgboost_with_missing_values(parameters):
     assert trees.margins(rows[:0]).shape == (0, theirs.shape[1])
 
 
+def test_zeros_of_either_sign_and_extreme_values_go_as_in_xgboost():
+    booster = fitted({"objective": "binary:logistic"})
+    limits = np.finfo(np.float32)
+    sizes = np.array([0, limits.smallest_subnormal, 0.1, limits.max, np.inf, np.nan], np.float32)
+    rows = np.random.default_rng(1).choice(np.concatenate([sizes, -sizes]), (1000, 7))
+    theirs = booster.inplace_predict(rows, predict_type="margin")
+    assert_allclose(compile_trees(bytes(booster.save_raw("json"))).margins(rows)[:, 0], theirs, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "parameters", [{"objective": "binary:logistic"}, {"objective": "multi:softprob", "num_class": 4}], ids=str
 )

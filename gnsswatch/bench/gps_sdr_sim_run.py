@@ -50,7 +50,8 @@ class Run:
                 left_bytes -= wanted_bytes
                 yield np.frombuffer(block, np.int16)
 
-    def _start(self, folder: Path, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+    def prepared_command(self, folder: Path, *, bits: int, out: str) -> list[str]:
+        """Writes the program's input files to the folder in which it is to run."""
         # The program copies file names into short buffers, so they are relative.
         (folder / "sky.nav").write_text(self.rinex)
         if isinstance(antenna := self.antenna, Position):
@@ -59,9 +60,12 @@ class Run:
             place = ["-u", "motion.csv"]
             table = np.column_stack([np.arange(self.rows) / ROWS_PER_S, antenna])
             np.savetxt(folder / "motion.csv", table, "%.6f", ",")
-        command = [self.program, "-e", "sky.nav", *place, "-s", str(self.rate_hz), "-b", "16", "-o", "-"]
+        command = [self.program, "-e", "sky.nav", *place, "-s", str(self.rate_hz), "-b", str(bits), "-o", out]
         command += ["-t", f"{gps_calendar(self.start_gps_s):%Y/%m/%d,%H:%M:%S}"]
-        command += ["-d", f"{self.rows / ROWS_PER_S:.1f}"]
+        return [*command, "-d", f"{self.rows / ROWS_PER_S:.1f}"]
+
+    def _start(self, folder: Path, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+        command = self.prepared_command(folder, bits=16, out="-")
         try:
             # In a session of its own, Ctrl-C reaches it only through us. If we die, its pipe ends it.
             return subprocess.Popen(

@@ -57,10 +57,14 @@ def pinned(core_count: int) -> Iterator[None]:
 
 
 def run_gnsswatch(folder: Path, *arguments: str, statuses: Sequence[int] = (0,)) -> Finished:
+    return run_python(folder, f"gnsswatch {arguments[0]}", "-m", "gnsswatch", *arguments, statuses=statuses)
+
+
+def run_python(folder: Path, name: str, *arguments: str, statuses: Sequence[int] = (0,)) -> Finished:
     """Raises `ToolError` unless it ends with one of the `statuses`."""
-    process = run_timed([sys.executable, "-m", "gnsswatch", *arguments], folder)
+    process = run_timed([sys.executable, *arguments], folder)
     if process.status not in statuses:
-        raise ToolError(f"gnsswatch {arguments[0]} ended with status {process.status}: {process.last_words}")
+        raise ToolError(f"{name} ended with status {process.status}: {process.last_words}")
     return process
 
 

@@ -13,6 +13,7 @@ from gnsswatch.core.errors import InputError
 from gnsswatch.core.samples import Datatype
 
 if TYPE_CHECKING:
+    from gnsswatch.bench.measuring import Comparison
     from gnsswatch.bench.throughput import Throughput
 
 _Result = TypeVar("_Result")
@@ -92,4 +93,61 @@ def _show_throughput(result: "Throughput", *, wants_peers: bool) -> None:
         say(
             f"Start-up aside, gnsswatch ran at {scaling.one_core_times_real_time:.1f} times real time on one "
             f"core and {scaling.two_cores_times_real_time:.1f} on two: {scaling.speed_up:.2f} times as fast."
+        )
+
+
+def model(
+    rows: Annotated[
+        int, Option(metavar="N", min=1, max=10**7, help="Of the table. Each takes 400 bytes.")
+    ] = 10**6,
+    json_path: bench_flags.Json = None,
+) -> None:
+    """Time the shipped model's compiled trees beside XGBoost, on one thread each."""
+    from gnsswatch.bench.model_speed import measure_model
+
+    _report(
+        lambda: measure_model(rows),
+        lambda result: _show_comparisons(result.comparisons, f"XGBoost {result.xgboost}", result.cpu),
+        json_path,
+    )
+
+
+def simulator(
+    duration_s: Annotated[int, Option("--duration", metavar="S", min=1, max=3600, help="Of signal.")] = 300,
+    rate: _Rate = "4M",
+    gps_sdr_sim: _Program = None,
+    json_path: bench_flags.Json = None,
+) -> None:
+    """Time the simulator, with noise, beside GPS-SDR-SIM on the same ten satellites."""
+    from gnsswatch.bench.gps_sdr_sim import find_program
+    from gnsswatch.bench.simulator_speed import measure_simulator
+
+    _report(
+        lambda: measure_simulator(duration_s, parse_hz(rate), find_program(gps_sdr_sim), say),
+        lambda result: _show_comparisons(result.comparisons, "GPS-SDR-SIM", result.cpu),
+        json_path,
+    )
+
+
+def start_up(
+    runs: Annotated[int, Option(metavar="N", min=1, max=1000, help="Of each command.")] = 9,
+    json_path: bench_flags.Json = None,
+) -> None:
+    """Time `--help` and a short `acquire` beside a bare `import numba`."""
+    from gnsswatch.bench.start_up import measure_start_up
+
+    _report(
+        lambda: measure_start_up(runs),
+        lambda result: _show_comparisons(result.comparisons, "import numba", result.cpu),
+        json_path,
+    )
+
+
+def _show_comparisons(comparisons: "list[Comparison]", reference: str, cpu: str) -> None:
+    say(f"CPU milliseconds on {cpu}")
+    say(f"{'':<28}{'gnsswatch':>12}{reference:>18}{'Cost':>8}{'Speed':>8}")
+    for c in comparisons:
+        say(
+            f"{c.case:<28}{1e3 * c.cpu_s:12.3f}{1e3 * c.reference_cpu_s:18.3f}"
+            f"{c.cpu_ratio:7.2f}x{1 / c.cpu_ratio:7.2f}x"
         )

@@ -15,10 +15,11 @@ from gnsswatch.bench.radio import Radio, passband_hz
 from gnsswatch.bench.recorded_sky import recorded_feeds
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.sky import SkyModel
-from gnsswatch.bench.synthesis import Waveforms, add_signals
+from gnsswatch.bench.synthesis import Waveforms, add_signals, aligned_zeros
 from gnsswatch.core.arrays import Floats, Floats32, RawSamples
 from gnsswatch.core.clock import GPS_LESS_UTC_S
 from gnsswatch.core.constants import EPOCHS_PER_S
+from gnsswatch.core.phasors import RUN_SAMPLES
 
 _BLOCK_EPOCHS = 10
 
@@ -42,9 +43,11 @@ class _SynthesisedSky:
         signals = self._sky.signals(t_s)
         self._signals = signals._replace(amplitude=signals.amplitude * self._scale)
         self._waveforms.prepare(signals.prns)
+        self._room = aligned_zeros(len(signals.prns), 2, RUN_SAMPLES)
 
     def add(self, knot: int, i: Floats32, q: Floats32) -> None:
-        add_signals(self._waveforms.tables, self._waveforms.period_samples, *self._signals, knot, i, q)
+        waveforms = self._waveforms
+        add_signals(waveforms.tables, waveforms.period_samples, *self._signals, knot, self._room, i, q)
 
 
 class Simulator:
@@ -82,7 +85,7 @@ class Simulator:
         radio = Radio(self.scenario.front_end)
         components = self.sample_format.datatype.components
         total_samples = round(self.duration_s * self._rate_hz)
-        baseband = np.empty((2, math.ceil(self._rate_hz / EPOCHS_PER_S / 16) * 16), np.float32)
+        baseband = aligned_zeros(2, math.ceil(self._rate_hz / EPOCHS_PER_S / 16) * 16)
         for second in range(math.ceil(self.duration_s)):
             knots = (
                 (second * EPOCHS_PER_S + np.arange(EPOCHS_PER_S + 1)) * self._rate_hz / EPOCHS_PER_S

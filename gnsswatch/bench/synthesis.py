@@ -11,13 +11,23 @@ from numpy.typing import NDArray
 from gnsswatch.core.arrays import Floats, Floats32, Integers
 from gnsswatch.core.codes import ca_chips, phase_table, table_phases
 from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, PERIODS_PER_BIT, PRN_COUNT
-from gnsswatch.core.jit import kernel, vector_step
+from gnsswatch.core.jit import kernel, step, vector_step
 from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor
 
 _WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
 _STEPS_PER_CHIP = 64
 _NOISE_BITS = 16
 _CIRCLE_STEPS = 4096
+_CACHE_LINE_BYTES = 64
+_PIECE_SAMPLES = 4 * RUN_SAMPLES  # with one signal's tables, it stays in the first-level cache
+
+
+def aligned_zeros(*shape: int) -> Floats32:
+    """Starts on a cache line, so that no vector straddles two."""
+    count, item_bytes = math.prod(shape), np.dtype(np.float32).itemsize
+    room = np.zeros(count + _CACHE_LINE_BYTES // item_bytes, np.float32)
+    first = -room.ctypes.data % _CACHE_LINE_BYTES // item_bytes
+    return room[first : first + count].reshape(shape)
 
 
 class Waveforms:
@@ -96,7 +106,7 @@ def add_carrier(
 
     It is silent while it lies outside the sampled band, as it would be behind the anti-alias filter.
     """
-    place, step = first_sample / period_samples % 1, 1 / period_samples
+    place, stride = first_sample / period_samples % 1, 1 / period_samples
     first_cycles = centre_cycles * first_sample % 1
     for n in range(i.size):
         if place < duty and abs(centre_cycles + sweep_cycles * (place - 0.5)) <= 0.5:
@@ -106,7 +116,7 @@ def add_carrier(
             point = circle[int(cycles * _CIRCLE_STEPS) & (_CIRCLE_STEPS - 1)]
             i[n] += amplitude * point.real
             q[n] += amplitude * point.imag
-        place += step
+        place += stride
         place -= place >= 1
 
 
@@ -121,6 +131,29 @@ def _add_run(
         q[n] += chip * (cos[n] * turn_sin + sin[n] * turn_cos)
 
 
+@step
+def _add_run_with_bits(
+    code: NDArray[np.int8],
+    phasors: Floats32,
+    turn: complex,
+    position: float,
+    periods_per_sample: float,
+    bits: NDArray[np.int8],
+    i: Floats32,
+    q: Floats32,
+) -> None:
+    """`position` is the first sample's, in code periods since the first of the `bits`."""
+    cos, sin = phasors[0], phasors[1]
+    bit = min(max(int(position * (1 / PERIODS_PER_BIT)), 0), bits.size - 2)
+    left_periods = (bit + 1) * PERIODS_PER_BIT - position
+    if left_periods >= periods_per_sample * i.size:
+        _add_run(code, cos, sin, turn * bits[bit], i, q)
+    else:
+        edge = max(math.ceil(left_periods / periods_per_sample), 0)
+        _add_run(code, cos, sin, turn * bits[bit], i[:edge], q[:edge])
+        _add_run(code[edge:], cos[edge:], sin[edge:], turn * bits[bit + 1], i[edge:], q[edge:])
+
+
 @kernel
 def add_signals(
     tables: NDArray[np.int8],
@@ -131,12 +164,15 @@ def add_signals(
     amplitude: Floats,
     bits: NDArray[np.int8],
     knot: int,
+    phasors: Floats32,
     i: Floats32,
     q: Floats32,
 ) -> None:
-    """Add the stretch of every signal that runs from this knot to the next. See `Signals`."""
+    """Add the stretch of every signal that runs from this knot to the next. See `Signals`.
+
+    `phasors` is room for their tables, shaped (signal, 2, `RUN_SAMPLES`).
+    """
     count, phases = i.size, tables.shape[1]
-    phasors = np.empty((prns.size, 2, RUN_SAMPLES), np.float32)
     turns, advances = np.empty(prns.size, np.complex128), np.empty(prns.size, np.complex128)
     for signal in range(prns.size):
         cycles_per_sample = (cycles[signal, knot + 1] - cycles[signal, knot]) / count
@@ -144,31 +180,22 @@ def add_signals(
         turns[signal] = phasor(cycles[signal, knot]) * (1 / _WAVEFORM_PEAK)
         advances[signal] = phasor(cycles_per_sample * RUN_SAMPLES)
 
-    for start in range(0, count, RUN_SAMPLES):
-        run_i, run_q = i[start : start + RUN_SAMPLES], q[start : start + RUN_SAMPLES]
+    for piece in range(0, count, _PIECE_SAMPLES):
         for signal in range(prns.size):
-            level = (
-                amplitude[signal, knot]
-                + (amplitude[signal, knot + 1] - amplitude[signal, knot]) * start / count
-            )
+            level_per_sample = (amplitude[signal, knot + 1] - amplitude[signal, knot]) / count
             periods_per_sample = (periods[signal, knot + 1] - periods[signal, knot]) / count
-            position = periods[signal, knot] + periods_per_sample * start
-            column, row = divmod(
-                int((position - math.floor(position)) * period_samples * phases + 0.5), phases
-            )
-            code, cos, sin = tables[prns[signal] - 1, row][column:], phasors[signal, 0], phasors[signal, 1]
-
-            bit = min(max(int(position / PERIODS_PER_BIT), 0), bits.shape[1] - 2)
-            edge = max(math.ceil(((bit + 1) * PERIODS_PER_BIT - position) / periods_per_sample), 0)
-            turn = turns[signal] * level
-            _add_run(code, cos, sin, turn * bits[signal, bit], run_i[:edge], run_q[:edge])
-            if edge < run_i.size:
-                _add_run(
-                    code[edge:],
-                    cos[edge:],
-                    sin[edge:],
-                    turn * bits[signal, bit + 1],
-                    run_i[edge:],
-                    run_q[edge:],
+            for start in range(piece, min(piece + _PIECE_SAMPLES, count), RUN_SAMPLES):
+                position = periods[signal, knot] + periods_per_sample * start
+                place = (position - math.floor(position)) * period_samples + 0.5 / phases
+                column = int(place)
+                _add_run_with_bits(
+                    tables[prns[signal] - 1, int((place - column) * phases)][column:],
+                    phasors[signal],
+                    turns[signal] * (amplitude[signal, knot] + level_per_sample * start),
+                    position,
+                    periods_per_sample,
+                    bits[signal],
+                    i[start : start + RUN_SAMPLES],
+                    q[start : start + RUN_SAMPLES],
                 )
-            turns[signal] *= advances[signal]
+                turns[signal] *= advances[signal]

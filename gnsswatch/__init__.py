@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gnsswatch.capture.radio_options import RadioOptions
     from gnsswatch.capture.recording import open_recording
     from gnsswatch.capture.sources import open_live, play
-    from gnsswatch.core.errors import InputError
+    from gnsswatch.core.errors import InputError, ToolError
     from gnsswatch.core.geodesy import Position
     from gnsswatch.core.records import Event, EventKind, Finding, SignalClass, Verdict
     from gnsswatch.core.samples import IqSource
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gnsswatch.monitor.options import MonitorOptions
     from gnsswatch.monitor.pipeline import watch
     from gnsswatch.monitor.replay import replay
+    from gnsswatch.monitor.replay_many import Replayed, replay_many
     from gnsswatch.monitor.report import write_report
     from gnsswatch.receiver.one_shot import Satellite
     from gnsswatch.store.run_folder import Run, Summary
@@ -43,12 +44,14 @@ __all__ = [
     "Position",
     "RadioOptions",
     "RecordingOptions",
+    "Replayed",
     "Run",
     "Satellite",
     "Scenario",
     "SignalClass",
     "Simulator",
     "Summary",
+    "ToolError",
     "Verdict",
     "__version__",
     "acquire",
@@ -61,6 +64,7 @@ __all__ = [
     "open_tracking_dumps",
     "play",
     "replay",
+    "replay_many",
     "watch",
     "write_report",
 ]
@@ -75,7 +79,7 @@ _NAMES_BY_MODULE = {
     "capture.radio_options": ("RadioOptions",),
     "capture.recording": ("open_recording",),
     "capture.sources": ("open_live", "play"),
-    "core.errors": ("InputError",),
+    "core.errors": ("InputError", "ToolError"),
     "core.geodesy": ("Position",),
     "core.records": ("Event", "EventKind", "Finding", "SignalClass", "Verdict"),
     "core.samples": ("IqSource",),
@@ -87,6 +91,7 @@ _NAMES_BY_MODULE = {
     "monitor.options": ("MonitorOptions",),
     "monitor.pipeline": ("watch",),
     "monitor.replay": ("replay",),
+    "monitor.replay_many": ("Replayed", "replay_many"),
     "monitor.report": ("write_report",),
     "receiver.one_shot": ("Satellite",),
     "store.run_folder": ("Run", "Summary"),

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -11,41 +10,32 @@ import msgspec
 from gnsswatch.bench import outcome, scoring
 from gnsswatch.bench.baselines import shipped_baselines
 from gnsswatch.bench.outcome import Case, Outcome, observe
-from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.bench.scenario import Attack, Scenario
 from gnsswatch.bench.scoring import Results, Setup, score
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.core.errors import InputError
-from gnsswatch.core.version import __version__
 from gnsswatch.detector.model import SHIPPED_MODEL
+from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.pipeline import load_model, watch
-from gnsswatch.store.files import pretty_json, read_limited, read_versioned, require_unused, write_whole
+from gnsswatch.store.digests import code_version, digest
+from gnsswatch.store.files import pretty_json, read_versioned, require_unused, write_whole
 
 RESULTS, REPORT = "results.json", "report.html"
 
 _SETUP, _RUNS = "setup.json", "runs"
 OWN_NAMES = (REPORT, _SETUP, _RUNS)
-_PACKAGE = Path(__file__).parents[1]
 
 
 def describe_setup(model: Path | None, generator: str | None = None, first_seed: int | None = None) -> Setup:
     """Without a generator the data is recorded. Raises `InputError` for a model that does not load."""
     card = load_model(model).card
-    sources = (path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".json"))
     return Setup(
         data="simulated" if generator else "recorded",
         generator=generator,
         first_seed=first_seed,
-        model=f"{card.name} {card.version} ({_digest((model or SHIPPED_MODEL).glob('*.json'))})",
-        code=f"{__version__} ({_digest(sources)})",
+        model=f"{card.name} {card.version} ({digest((model or SHIPPED_MODEL).glob('*.json'))})",
+        code=code_version(),
     )
-
-
-def _digest(paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(paths):
-        digest.update(read_limited(path))
-    return digest.hexdigest()[:12]
 
 
 class Campaign:
@@ -66,12 +56,26 @@ class Campaign:
     def done(self) -> int:
         return len(self._outcomes)
 
-    def run(self, workers: int | None, on_run: Callable[[Case], None] = lambda case: None) -> Results:
+    def run(
+        self,
+        workers: int | None,
+        on_run: Callable[[Case], None] = lambda case: None,
+        *,
+        scheduler: str | None = None,
+        files: Iterable[Path] = (),
+    ) -> Results:
+        """`files` are those that the cases read, which a cluster's workers have to see."""
         waiting = [case for case in self._cases if case.key not in self._outcomes]
         # A recording may take minutes, which is too long for the other workers to wait.
         warm_up = _compile_kernels if waiting and not waiting[0].is_simulated else None
+        model = self._model.absolute() if self._model else None
         jobs = run_jobs(
-            functools.partial(observe, model=self._model), waiting, workers=workers, warm_up=warm_up
+            functools.partial(observe, model=model),
+            waiting,
+            workers=workers,
+            scheduler=scheduler,
+            files=[*files, *filter(None, [model])],
+            warm_up=warm_up,
         )
         with contextlib.closing(jobs):
             for case, finished in jobs:

@@ -12,7 +12,6 @@ import numpy as np
 
 from gnsswatch.bench.cases import SimulatedCase
 from gnsswatch.bench.figures import PAPER_CLASS_COUNTS
-from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, SPOOFING_FAMILIES
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.bench.truth import attack_labels
@@ -21,6 +20,7 @@ from gnsswatch.core.constants import EPOCHS_PER_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import OBSERVABLE_NAMES, OBSERVATION, SignalClass
 from gnsswatch.detector.model import CLASS_NAMES
+from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.block import observable_columns
 from gnsswatch.monitor.pipeline import watch
 
@@ -61,15 +61,22 @@ def class_counts(rows: int) -> Integers:
 
 
 def write_dataset(
-    path: Path, rows: int, first_seed: int, workers: int | None, on_rows: Callable[[int], None]
+    path: Path,
+    rows: int,
+    first_seed: int,
+    workers: int | None,
+    on_rows: Callable[[int], None],
+    *,
+    scheduler: str | None = None,
 ) -> DatasetCounts:
-    """The file appears only once it is whole, and does not depend on the number of workers."""
+    """The file appears only once it is whole, and does not depend on the workers."""
     if (suffix := path.suffix.lower()) not in (".csv", ".parquet"):
         raise InputError(f"{path}: the table's name has to end in .csv or .parquet.")
     counts = []
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         draft, done = Path(folder) / f"draft{suffix}", 0
-        with _writer(draft) as write, contextlib.closing(_parts(rows, first_seed, workers)) as parts:
+        parts = _parts(rows, first_seed, workers, scheduler)
+        with _writer(draft) as write, contextlib.closing(parts):
             for scenario, part in parts:
                 write(scenario, part)
                 counts.append(np.bincount(part["Output"], minlength=len(SignalClass)))
@@ -108,7 +115,9 @@ def _writer(path: Path) -> Iterator[Callable[[str, Records], None]]:
             )
 
 
-def _parts(rows: int, first_seed: int, workers: int | None) -> Generator[tuple[str, Records], None, None]:
+def _parts(
+    rows: int, first_seed: int, workers: int | None, scheduler: str | None
+) -> Generator[tuple[str, Records], None, None]:
     """Each scenario's name and rows, until every class has its count."""
     missing, rounds = class_counts(rows), max(rows // _ROWS_PER_ROUND, _MIN_ROUNDS)
     shares = -(-missing // rounds)
@@ -122,7 +131,7 @@ def _parts(rows: int, first_seed: int, workers: int | None) -> Generator[tuple[s
 
     early: dict[int, tuple[_Job, list[Records]]] = {}
     due = 0
-    with contextlib.closing(run_jobs(_observed, jobs(), workers=workers)) as results:
+    with contextlib.closing(run_jobs(_observed, jobs(), workers=workers, scheduler=scheduler)) as results:
         for result in results:
             early[result[0].number] = result
             while due in early:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, echo
 
-from gnsswatch.cli import bench_flags
+from gnsswatch.cli import bench_flags, flags
 from gnsswatch.cli.progress import progress_bar
 from gnsswatch.core.errors import InputError
 
@@ -56,7 +56,8 @@ def attacks(
     model: Annotated[
         Path | None, Option(metavar="DIR", help="A model folder, in place of the shipped one.")
     ] = None,
-    workers: bench_flags.Workers = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="For the runs and report.html. The same command resumes.")
     ] = None,
@@ -84,9 +85,11 @@ def attacks(
     if manifest:
         from gnsswatch.bench.manifest import read_manifest
 
-        _run(describe_setup(model), read_manifest(manifest), model, workers, out, json_path)
+        setup, recorded = describe_setup(model), read_manifest(manifest)
+        _run(setup, recorded, [case.path for case in recorded], model, workers, scheduler, out, json_path)
         return
     from gnsswatch.bench.cases import BUILT_IN, outside_generator, simulated_cases
+    from gnsswatch.bench.gps_sdr_sim import find_program
 
     is_outside = generator_name == "gps-sdr-sim" or gps_sdr_sim is not None
     generator = outside_generator(gps_sdr_sim) if is_outside else BUILT_IN
@@ -98,14 +101,17 @@ def attacks(
     seed = bench_flags.FIRST_SEED if seed is None else seed
     names = [name.strip().lower() for some in families or () for name in some.split(",")]
     cases = simulated_cases(generator, names, DEFAULT_RUNS if runs is None else runs, benign_hours, seed)
-    _run(describe_setup(model, generator.name, seed), cases, model, workers, out, json_path)
+    files = [Path(find_program(gps_sdr_sim))] if is_outside else []
+    _run(describe_setup(model, generator.name, seed), cases, files, model, workers, scheduler, out, json_path)
 
 
 def _run(
     setup: "Setup",
     cases: Sequence["Case"],
+    files: Sequence[Path],
     model: Path | None,
     workers: int | None,
+    scheduler: str | None,
     out: Path | None,
     json_path: Path | None,
 ) -> None:
@@ -121,7 +127,9 @@ def _run(
     with bench_flags.interruptible(lambda: f"Stopped after {campaign.done} of {len(cases)} runs. {advice}"):
         print(f"{len(cases)} run{'s' * (len(cases) > 1)}{kept}.\n", flush=True)
         with progress_bar(len(cases), "runs") as advance:
-            results = campaign.run(workers, lambda case: advance(campaign.done, case.family))
+            results = campaign.run(
+                workers, lambda case: advance(campaign.done, case.family), scheduler=scheduler, files=files
+            )
     if json_path:
         write_whole(json_path, pretty_json(results))
     echo("\n".join(terminal_lines(results)))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gnsswatch.cli import bench_flags
+from gnsswatch.cli import bench_flags, flags
 from gnsswatch.cli.progress import progress_bar
 from gnsswatch.core.errors import InputError
 
@@ -18,7 +18,8 @@ def dataset(
     seed: Annotated[
         int, Option(metavar="N", min=0, max=bench_flags.MAX_SEED, help="The first scenario's.")
     ] = bench_flags.FIRST_SEED,
-    workers: bench_flags.Workers = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
     json_path: bench_flags.Json = None,
 ) -> None:
     """Write simulated, labelled observables in the papers' 14 columns, and each row's scenario."""
@@ -33,7 +34,7 @@ def dataset(
         bench_flags.interruptible(lambda: "Stopped. Nothing was written."),
         progress_bar(rows, "rows") as advance,
     ):
-        counts = write_dataset(out, rows, seed, workers, advance)
+        counts = write_dataset(out, rows, seed, workers, advance, scheduler=scheduler)
     if json_path:
         write_whole(json_path, pretty_json(counts))
     print("Output  Class                Rows  Scenarios")

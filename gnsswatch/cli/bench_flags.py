@@ -18,9 +18,6 @@ MAX_SEED = 10**15
 EXIT_INTERRUPTED = 130
 
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the figures here.")]
-Workers = Annotated[
-    int | None, Option(metavar="N", min=1, max=1024, help="Processes. [default: one for each core]")
-]
 
 
 def require_new_file(path: Path | None, flag: str, *, coming_folder: Path | None = None) -> None:

@@ -47,6 +47,16 @@ Model = Annotated[
     Path | None, Option("--model", metavar="DIR", help="A model folder, in place of the shipped one.")
 ]
 Threads = Annotated[int | None, Option("--threads", metavar="N", help="[default: the cores, up to 4]")]
+Workers = Annotated[
+    int | None,
+    Option(
+        "--workers", metavar="N", min=1, max=1024, help="Jobs at once. [default: the cores, or the cluster]"
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster: tcp://HOST:PORT."),
+]
 NoReport = Annotated[bool, Option("--no-report", help="Leave out report.html.")]
 Source = Annotated[
     str,

@@ -7,8 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gnsswatch.cli import bench_flags
+from gnsswatch.cli import bench_flags, flags
 from gnsswatch.cli.replay import say
+from gnsswatch.core.errors import InputError
 from gnsswatch.training.tables.settings import FeatureSet, Grouping, MethodName, Settings
 
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1)]
@@ -56,8 +57,12 @@ def train(
         Option(metavar="N", min=100, help="The most rows that a model learns from. [default: all]"),
     ] = None,
     seed: Seed = Settings.seed,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Run a paper's experiment on labelled observables, under its random split and a grouped one."""
+    if method is not MethodName.PIR_PSO_XGBOOST and (workers, scheduler) != (None, None):
+        raise InputError(f"--workers and --scheduler are for the swarm, and {method} has none.")
     with bench_flags.interruptible(lambda: "Stopped. The same command resumes it."):
         from gnsswatch.training.report import REPORT, summary_lines
         from gnsswatch.training.tables import experiment
@@ -76,6 +81,8 @@ def train(
             epochs=epochs,
             shap_rows=shap_rows,
             train_rows=train_rows,
+            workers=workers,
+            scheduler=scheduler,
         )
         metrics = experiment.train(tables, out, settings, attacks=attacks, on_progress=tell)
     for line in (*summary_lines(metrics), f"Model: {out}", f"Report: {out / REPORT}"):

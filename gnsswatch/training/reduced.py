@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.bench.reduction import OUTPUTS, reduced
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.core.records import Epochs
 from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
 from gnsswatch.features.names import FIELD_NAMES
+from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training.curriculum import Run, all_runs

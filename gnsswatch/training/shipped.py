@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gnsswatch.bench.baselines import TUNED_BASELINES
-from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL
 from gnsswatch.features.field import FIELD_NAMES
+from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.pipeline import receive
 from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training import baselines, field_model

@@ -1,23 +1,24 @@
 """The PIR paper's particle swarm (its algorithm 1, section 3.3 and table 3), and XGBoost tuned by it."""
 
+import contextlib
 import functools
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.errors import InputError
+from gnsswatch.jobs.parallel import Pool, open_pool
 from gnsswatch.training.checkpoints import Checkpoints
+from gnsswatch.training.fold_fits import ROUNDS, Fit, Folds, Score
+from gnsswatch.training.fold_fits import Stopping as Stopping
 from gnsswatch.training.splits import grouped_folds
-
-if TYPE_CHECKING:
-    from xgboost import DMatrix
 
 Position: TypeAlias = dict[str, float]
 
@@ -27,8 +28,6 @@ _OWN_PULL = _SOCIAL_PULL = 2.0
 _MAX_STEP = 0.3  # of a range; with such pulls, unlimited speeds would only bounce between the bounds
 _RACE_FROM_PARTS = 2
 _ROUNDING = 1e-9
-_STALE_ROUNDS = 10
-_ROUNDS = "n_estimators"
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ PAPER_BOUNDS = {
     "colsample_bytree": Range(0.6, 1.0),
     "gamma": Range(0.0, 5.0),
     "reg_lambda": Range(0.0, 5.0),
-    _ROUNDS: Range(50, 200, is_whole=True),
+    ROUNDS: Range(50, 200, is_whole=True),
 }
 
 
@@ -85,6 +84,14 @@ class Tuning:
     history: tuple[Trial, ...]
 
 
+class Prospect(NamedTuple):
+    """A position that is yet to be measured."""
+
+    position: Position
+    is_given_up: Callable[[Sequence[float]], bool]
+    """After these parts, if the bests stay as they are now."""
+
+
 def minimise(
     fitness: Callable[[Position], Iterable[float]],
     bounds: Mapping[str, Range],
@@ -96,12 +103,14 @@ def minimise(
     hurry: bool = False,
     seed: int = 0,
     on_trial: Callable[[Trial], None] | None = None,
+    foresee: Callable[[list[Prospect]], None] | None = None,
 ) -> Search:
     """Stops early once the best has not improved for `patience` iterations.
 
     A position's fitness is the sum of the parts that `fitness` yields, such as one for each fold. Only a
     particle's best steers the swarm, so `race` gives up a position that trails it after two parts or more.
     `hurry` gives one up as soon as it trails the swarm's best, and guesses that the rest would have tied.
+    Before each position, `foresee` is told of it and of the iteration's later ones, to work ahead.
     """
     if min(particles, iterations, patience, len(bounds)) < 1:
         raise InputError("A swarm needs at least one particle, iteration, range and iteration of patience.")
@@ -117,16 +126,25 @@ def minimise(
     def position_at(place: NDArray[np.float64]) -> Position:
         return {name: bounds[name].at(share) for name, share in zip(bounds, place.tolist(), strict=True)}
 
+    def prospect(particle: int, position: Position) -> Prospect:
+        if hurry:
+            return Prospect(position, functools.partial(_trails_leader, best_parts[leader]))
+        return Prospect(position, functools.partial(_loses_race, best_parts[particle] if race else []))
+
     for iteration in range(1, iterations + 1):
-        for particle, place in enumerate(places):
-            position = position_at(place)
+        positions = [*map(position_at, places)]
+        for particle, (place, position) in enumerate(zip(places, positions, strict=True)):
             key = tuple(position.values())
             if key in known:
                 parts = known[key]
-            elif hurry:
-                parts = _hurried(fitness(position), best_parts[leader])
             else:
-                parts = _raced(fitness(position), best_parts[particle] if race else [])
+                if foresee:
+                    later = itertools.islice(enumerate(positions), particle, None)
+                    foresee([prospect(n, one) for n, one in later if tuple(one.values()) not in known])
+                parts, is_given_up = _measured(fitness(position), prospect(particle, position))
+                if is_given_up:
+                    # A guess never beats the leader, so the swarm's best is always measured in full.
+                    parts = parts + best_parts[leader][len(parts) :] if hurry else []
             if parts:
                 known[key] = parts
                 if sum(parts) < best_fitness[leader]:
@@ -158,91 +176,76 @@ def minimise(
     )
 
 
-def _raced(parts: Iterable[float], rival: list[float]) -> list[float]:
-    """All the parts, or none if they fall behind the rival's before the last."""
+def _measured(parts: Iterable[float], prospect: Prospect) -> tuple[list[float], bool]:
+    """The parts, as far as they were needed, and whether the position was given up."""
     done: list[float] = []
     for part in parts:
         done.append(part)
-        if _RACE_FROM_PARTS <= len(done) < len(rival) and sum(done) > sum(rival[: len(done)]):
-            return []
-    return done
+        if prospect.is_given_up(done):
+            return done, True
+    return done, False
 
 
-def _hurried(parts: Iterable[float], leader: list[float]) -> list[float]:
-    """A guess never beats the leader, so the swarm's best is always measured in full."""
-    done: list[float] = []
-    for part in parts:
-        done.append(part)
-        if leader and (sum(done) > sum(leader[: len(done)]) + _ROUNDING or sum(done) >= sum(leader)):
-            break
-    return done + leader[len(done) :]
+def _loses_race(rival: Sequence[float], done: Sequence[float]) -> bool:
+    return _RACE_FROM_PARTS <= len(done) < len(rival) and sum(done) > sum(rival[: len(done)])
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stopping:
-    """A fold's fit ends once its held-out loss has not fallen by more than `min_gain` in ten rounds."""
-
-    min_rounds: int = 1
-    min_gain: float = 0.0
+def _trails_leader(leader: Sequence[float], done: Sequence[float]) -> bool:
+    return bool(leader) and (sum(done) > sum(leader[: len(done)]) + _ROUNDING or sum(done) >= sum(leader))
 
 
 class _CrossValidation:
-    """Each fold is binned once, for all the particles."""
+    """The swarm asks for one fit at a time. Spare workers make those that it is likely to ask for next.
 
-    def __init__(
-        self,
-        features: NDArray[np.floating],
-        labels: Integers,
-        weights: NDArray[np.floating],
-        fold_of_row: Integers,
-        fixed: dict[str, Any],
-        stopping: Stopping,
-        checkpoints: Checkpoints,
-    ) -> None:
-        import xgboost
+    A fit that it never asks for is ignored, so the search does not depend on the workers.
+    """
 
-        self._fixed, self._stopping, self._checkpoints = fixed, stopping, checkpoints
-        self._rounds: dict[tuple[float, ...], list[int]] = {}
+    def __init__(self, pool: Pool[Fit, Score], fold_count: int, checkpoints: Checkpoints) -> None:
+        self._pool, self._fold_count, self._checkpoints = pool, fold_count, checkpoints
+        self._prospects: list[Prospect] = []
+        self._begun: set[Fit] = set()
+        self._scores: dict[Fit, Score] = {}
         self._numbers = itertools.count()
-        self._folds = []
-        for fold in np.unique(fold_of_row):
-            held, kept = fold_of_row == fold, fold_of_row != fold
-            binning = {"max_bin": fixed.get("max_bin"), "nthread": fixed.get("nthread")}
-            fitted = xgboost.QuantileDMatrix(features[kept], labels[kept], weight=weights[kept], **binning)
-            self._folds.append((fitted, xgboost.DMatrix(features[held], labels[held], weight=weights[held])))
 
-    def parameters(self, position: Position) -> dict[str, Any]:
-        return self._fixed | {name: value for name, value in position.items() if name != _ROUNDS}
+    def foresee(self, prospects: list[Prospect]) -> None:
+        self._prospects = prospects
 
     def rounds(self, position: Position) -> int:
-        return round(statistics.mean(self._rounds[tuple(position.values())]))
+        return round(statistics.mean(self._scores[fit].rounds for fit in self._fits(position)))
 
     def errors(self, position: Position) -> Iterator[float]:
         """They sum to one less the folds' mean accuracy: the paper's equation 4."""
-        rounds = self._rounds[tuple(position.values())] = []
-        for fold in self._folds:
+        for fit in self._fits(position):
             # A seeded search asks for the same fits in the same order, so a number names one.
-            fit = functools.partial(self._fit, position, *fold)
-            error, best_rounds = self._checkpoints.array(f"fit-{next(self._numbers)}", fit).tolist()
-            rounds.append(int(best_rounds))
-            yield error / len(self._folds)
+            kept = self._checkpoints.array(f"fit-{next(self._numbers)}", functools.partial(self._fit, fit))
+            self._scores[fit] = Score(float(kept[0]), int(kept[1]))
+            yield self._part(fit)
 
-    def _fit(self, position: Position, fitted: "DMatrix", held: "DMatrix") -> Floats:
-        import xgboost
+    def _fits(self, position: Position) -> list[Fit]:
+        return [Fit(tuple(position.items()), fold) for fold in range(self._fold_count)]
 
-        booster, most = xgboost.Booster(self.parameters(position), [fitted, held]), int(position[_ROUNDS])
-        best_loss, best_rounds = math.inf, most
-        for rounds in range(1, most + 1):
-            booster.update(fitted, rounds - 1)
-            if rounds < self._stopping.min_rounds:
-                continue
-            if (loss := float(booster.eval(held).rpartition(":")[2])) < best_loss - self._stopping.min_gain:
-                best_loss, best_rounds = loss, rounds
-            elif rounds - best_rounds >= _STALE_ROUNDS:
-                break
-        chances = booster.predict(held, iteration_range=(0, best_rounds))
-        is_wrong = (chances.argmax(1) if chances.ndim == 2 else chances > 0.5) != held.get_label()
-        return np.array([np.average(is_wrong, weights=held.get_weight()), best_rounds], np.float64)
+    def _part(self, fit: Fit) -> float:
+        return self._scores[fit].error / self._fold_count
+
+    def _fit(self, fit: Fit) -> Floats:
+        while fit not in self._scores:
+            self._pool.fill(self._to_begin(fit))
+            self._scores.update(self._pool.finished())
+        return np.array(self._scores[fit], np.float64)
+
+    def _to_begin(self, needed: Fit) -> Iterator[Fit]:
+        """After `needed`, first the fits that depend on the fewest results which are not yet known."""
+        likely: list[tuple[int, Fit]] = []
+        for position, is_given_up in self._prospects:
+            fits = self._fits(position)
+            parts = [*map(self._part, itertools.takewhile(self._scores.__contains__, fits))]
+            if not any(is_given_up(parts[: count + 1]) for count in range(len(parts))):
+                likely += enumerate(fits[len(parts) :])
+        likely.sort(key=lambda one: (one[0], one[1].fold))
+        for fit in (needed, *(fit for _, fit in likely)):
+            if fit not in self._begun:
+                self._begun.add(fit)
+                yield fit
 
 
 def objective(class_count: int) -> dict[str, Any]:
@@ -269,35 +272,43 @@ def tune_xgboost(
     seed: int = 0,
     on_trial: Callable[[Trial], None] | None = None,
     checkpoints: Checkpoints | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Tuning:
     """Minimise one less the weighted accuracy on folds that never split a group.
 
     `features` is (row, feature), and the other arrays are (row,). With a group for each row, the folds are
-    the paper's stratified ones. `fixed` has XGBoost parameters that are not searched, such as `nthread`.
+    the paper's stratified ones. `fixed` has XGBoost parameters that are not searched, such as `max_bin`.
+    Fits run side by side, each on one thread; `nthread` in `fixed` is the default for `workers`.
     """
     weights = np.ones(len(labels), np.float32) if weights is None else weights
     if features.ndim != 2 or {labels.shape, groups.shape, weights.shape} != {features.shape[:1]}:
         raise InputError("Tuning takes a label, a group and a weight for each row of features.")
-    if _ROUNDS not in bounds:
-        raise InputError(f"The ranges have to include {_ROUNDS}.")
+    if ROUNDS not in bounds:
+        raise InputError(f"The ranges have to include {ROUNDS}.")
     fold_of_row = grouped_folds(labels, groups, folds, seed)
     given = objective(int(labels.max()) + 1) | {"seed": seed} | dict(fixed or {})
-    validation = _CrossValidation(
-        features, labels, weights, fold_of_row, given, stopping or Stopping(), checkpoints or Checkpoints()
-    )
-    search = minimise(
-        validation.errors,
-        bounds,
-        particles=particles,
-        iterations=iterations,
-        patience=patience,
-        race=race,
-        hurry=hurry,
-        seed=seed,
-        on_trial=on_trial,
-    )
+    fitter = Folds(features, labels, weights, fold_of_row, given, stopping or Stopping())
+    workers = workers or given.get("nthread")
+    with (
+        open_pool(fitter, workers=workers, scheduler=scheduler, releases_gil=True) as pool,
+        contextlib.closing(fitter),
+    ):
+        validation = _CrossValidation(pool, fitter.count, checkpoints or Checkpoints())
+        search = minimise(
+            validation.errors,
+            bounds,
+            particles=particles,
+            iterations=iterations,
+            patience=patience,
+            race=race,
+            hurry=hurry,
+            seed=seed,
+            on_trial=on_trial,
+            foresee=validation.foresee,
+        )
     return Tuning(
-        parameters=validation.parameters(search.position),
+        parameters=fitter.parameters(search.position),
         rounds=validation.rounds(search.position),
         fitness=search.fitness,
         history=search.history,

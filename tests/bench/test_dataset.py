@@ -35,7 +35,7 @@ def test_rows_are_picked_around_the_onset_and_never_thinned():
 
 def test_the_table_does_not_depend_on_the_order_in_which_runs_finish(monkeypatch, tmp_path):
     def finishing(batch):
-        def run_jobs(function, jobs, workers):
+        def run_jobs(function, jobs, workers, scheduler):
             while some := [job for _, job in zip(range(batch), jobs, strict=False)]:
                 for job in reversed(some):
                     length = 60 + 20 * (job.case.seed % 3) + len(job.case.family)

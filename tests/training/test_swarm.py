@@ -3,8 +3,9 @@ import pytest
 import xgboost
 
 from gnsswatch import InputError
+from gnsswatch.training.fold_fits import Folds
 from gnsswatch.training.splits import grouped_folds
-from gnsswatch.training.swarm import PAPER_BOUNDS, Range, minimise, tune_xgboost
+from gnsswatch.training.swarm import PAPER_BOUNDS, Range, _CrossValidation, minimise, tune_xgboost
 
 BOWL = {"x": Range(-5, 5), "y": Range(0, 100), "n": Range(1, 9, is_whole=True)}
 SMALL = {
@@ -96,3 +97,17 @@ def test_a_hurried_swarm_measures_its_best_in_full_and_little_else(seed):
     assert len(parts) < 0.35 * 5 * len(search.history)
     assert search.fitness == pytest.approx(sum(folds(search.position)))
     assert search.position == pytest.approx({"x": 1, "y": 70, "n": 4}, abs=0.5)
+
+
+@pytest.mark.parametrize("hurry", [False, True])
+def test_the_search_does_not_depend_on_the_workers_and_one_alone_wastes_no_fit(hurry, monkeypatch):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(900, 4))
+    rows = features, (features.sum(1) + rng.normal(size=900) > 0).astype(int), np.arange(900) // 30
+    made, asked, make, ask = [], [], Folds.__call__, _CrossValidation._fit
+    monkeypatch.setattr(Folds, "__call__", lambda self, fit: made.append(fit) or make(self, fit))
+    monkeypatch.setattr(_CrossValidation, "_fit", lambda self, fit: asked.append(fit) or ask(self, fit))
+    alone = tune_xgboost(*rows, **SMALL, hurry=hurry, workers=1)
+    assert made == asked
+    assert tune_xgboost(*rows, **SMALL, hurry=hurry, workers=5) == alone
+    assert made != asked

@@ -64,6 +64,8 @@ def search(lesson: Lesson) -> Tuning:
         seed=settings.seed,
         on_trial=tell,
         checkpoints=checkpoints,
+        workers=settings.workers,
+        scheduler=settings.scheduler,
     )
 
 

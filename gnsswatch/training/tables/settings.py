@@ -36,3 +36,5 @@ class Settings:
     epochs: int = 20
     shap_rows: int = 2000
     train_rows: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from gnsswatch.bench.parallel import run_jobs
 from gnsswatch.core.errors import ToolError
+from gnsswatch.jobs.parallel import run_jobs
 
 
 @pytest.mark.parametrize("warm_up", [None, os.getpid])

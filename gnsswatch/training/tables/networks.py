@@ -51,9 +51,17 @@ class _TabNet(nn.Module):
         return logits
 
     def loss(self, rows: Tensor, labels: Tensor) -> Tensor:
-        logits, sparsity = self.body(rows)
-        loss: Tensor = nn.functional.cross_entropy(logits, labels) - _SPARSITY_WEIGHT * sparsity
+        """In mixed precision where the processor has it, which nearly halves the time."""
+        with torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16()):
+            logits, sparsity = self.body(rows)
+        loss: Tensor = nn.functional.cross_entropy(logits.float(), labels) - _SPARSITY_WEIGHT * sparsity
         return loss
+
+
+@functools.cache
+def _has_bfloat16() -> bool:
+    """An older torch cannot tell, and emulating it would be slower than single precision."""
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 def _build(kind: str, features: int) -> nn.Module:

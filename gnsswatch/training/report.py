@@ -1,11 +1,12 @@
 """What a training run leaves for people: `report.html`, and the same figures for the terminal."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gnsswatch.core.arrays import Floats
 from gnsswatch.store.page import Figure, Page
 from gnsswatch.training.evaluation import ClassScores, Metrics, Result, Scores, write_metrics
 from gnsswatch.training.splits import GROUPED, RANDOM
@@ -13,6 +14,8 @@ from gnsswatch.training.splits import GROUPED, RANDOM
 REPORT = "report.html"
 SPLIT_TITLES = {GROUPED: "grouped split", RANDOM: "random split"}
 COLOUR, WARNING_COLOUR = "#27496d", "#9a5b00"
+
+_MAX_LABELLED_FEATURES = 20
 
 
 def write_results(folder: Path, metrics: Metrics, more: Callable[[Page], None] | None = None) -> None:
@@ -73,6 +76,24 @@ def bar_figure(values: Mapping[str, float], axis_title: str) -> Figure:
             "yaxis": {"type": "category", "automargin": True, "dtick": 1},
         },
     }
+
+
+def correlation_figure(names: Sequence[str], correlations: Floats) -> Figure:
+    """`correlations` is NaN for a feature that does not vary."""
+    cells = {
+        "type": "heatmap",
+        "x": names,
+        "y": names,
+        "z": np.where(np.isnan(correlations), None, correlations.round(3)).tolist(),
+        "texttemplate": "%{z:.2f}" if len(names) <= _MAX_LABELLED_FEATURES else "",
+        "hovertemplate": "%{y} and %{x}: %{z:.3f}<extra></extra>",
+        "colorscale": [[0, WARNING_COLOUR], [0.5, "#ffffff"], [1, COLOUR]],
+        "zmin": -1,
+        "zmax": 1,
+    }
+    axis = {"type": "category", "automargin": True, "dtick": 1, "showgrid": False}
+    layout = {"height": 280 + 16 * len(names), "xaxis": axis, "yaxis": axis | {"autorange": "reversed"}}
+    return {"data": [cells], "layout": layout}
 
 
 def by_split(result: Result) -> dict[str, Scores]:

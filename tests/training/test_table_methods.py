@@ -142,6 +142,7 @@ def test_the_stack_is_retrained_on_what_shap_ranks_first(table, tmp_path):
     assert metrics["models"]["Stack-TabNet-1"]["grouped_split"]["accuracy"] > 0.85
     assert first["undersampled_rows"] == 160
     assert list(card.features) == sorted(first["shap"], key=first["shap"].get, reverse=True)[:8]
+    assert "Correlation of the features" in (out / "report.html").read_text()
     assert sum(metrics["splits"]["random_split"]["test_rows"].values()) == len(campaign()) / 4
 
     features = read_table(table, card.features).features(card.features)[::40]

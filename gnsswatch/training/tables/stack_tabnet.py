@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from gnsswatch.core.arrays import Floats32, Integers
+from gnsswatch.core.arrays import Floats, Floats32, Integers
 from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.detector.model import CLASS_NAMES
 from gnsswatch.features.names import FIELD_NAMES
@@ -14,7 +15,7 @@ from gnsswatch.store.model_folder import pack_estimator
 from gnsswatch.store.page import Page
 from gnsswatch.training.estimators import MAX_SVM_ROWS, fit_estimator
 from gnsswatch.training.extras import require_extra
-from gnsswatch.training.report import SPLIT_TITLES, bar_figure
+from gnsswatch.training.report import SPLIT_TITLES, bar_figure, correlation_figure
 from gnsswatch.training.splits import GROUPED
 from gnsswatch.training.tables.explanation import Explanation, explain_rows
 from gnsswatch.training.tables.explanation_plots import add_plots
@@ -58,8 +59,11 @@ class StackTabnet:
         )
         self._explanations: dict[str, Explanation] = {}
         self._rows: dict[str, int] = {}
+        self._correlations: Floats = np.empty((0, 0))
 
     def compare(self, lesson: Lesson, split: str) -> dict[str, Model]:
+        if split == GROUPED:
+            self._correlations = pd.DataFrame(lesson.features).corr().to_numpy()
         lesson = self._balanced(lesson)
         self._rows[split] = len(lesson.labels)
         first, bases = _stack(lesson.within("stack-1"))
@@ -84,6 +88,11 @@ class StackTabnet:
         return _stack(self._balanced(lesson).only(self._kept(GROUPED)))[0]
 
     def add_sections(self, page: Page) -> None:
+        page.figure(
+            "Correlation of the features",
+            "Pearson's coefficients, on the grouped split's training rows before they are undersampled.",
+            correlation_figure(self.features, self._correlations),
+        )
         for split, explanation in self._explanations.items():
             page.figure(
                 f"SHAP on the TabNet, {SPLIT_TITLES[split]}",

@@ -3,7 +3,6 @@
 import csv
 import difflib
 import hashlib
-import io
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,7 @@ from gnsswatch.bench.outcome import UNKNOWN_CLASS, Subject, or_never
 from gnsswatch.bench.truth import Truth
 from gnsswatch.capture.options import RecordingOptions, parse_hz
 from gnsswatch.capture.recording import open_recording
+from gnsswatch.capture.tables.headers import csv_top, plain
 from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import CLASS_BY_WORD, SignalClass
@@ -35,7 +35,7 @@ _COLUMNS = (
 _ALIASES = {"file": "path", "kind": "attack", "rate_hz": "rate", "if_hz": "if"} | {
     name.removesuffix("_s"): name for name in _COLUMNS if name.endswith("_s")
 }
-_SEPARATORS = ",;\t|"
+_NAMES = {plain(heading): _ALIASES.get(heading, heading) for heading in (*_COLUMNS, *_ALIASES)}
 _ATTACKS = {name: name for name in ("none", "spoofing", "jamming")}
 _ANSWERS = {"yes": True, "no": False, "true": True, "false": False, "1": True, "0": False}
 
@@ -92,8 +92,7 @@ def _located(path: Path, line: int) -> Iterator[None]:
 
 
 def _column(heading: str) -> str:
-    name = "_".join(re.findall(r"\w+", heading.lower()))
-    return _ALIASES.get(name, name)
+    return _NAMES.get(name := plain(heading), name)
 
 
 def _table(path: Path) -> list[tuple[int, list[str]]]:
@@ -103,12 +102,10 @@ def _table(path: Path) -> list[tuple[int, list[str]]]:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"{path}: it is larger than the limit of {MAX_BYTES >> 20} MB.")
-        for separator in _SEPARATORS:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-            for place, (_, cells) in enumerate(rows):
-                if {"path", "attack"} <= set(map(_column, cells)):
-                    return [(line, row) for line, row in rows[place:] if any(row)]
+        top = csv_top(text, list(_NAMES))
+        if top and {"path", "attack"} <= set(map(_column, top.lines[top.header].cells)):
+            rows = [(line, [cell.strip() for cell in cells]) for line, cells in top.lines[top.header :]]
+            return [(line, cells) for line, cells in rows if any(cells)]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gnsswatch.capture.tables.files import Cells, plain
+from gnsswatch.capture.tables.files import Cells
+from gnsswatch.capture.tables.headers import plain
 from gnsswatch.core.arrays import Flags, Integers
 from gnsswatch.core.errors import InputError
 

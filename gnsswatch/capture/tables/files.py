@@ -1,8 +1,6 @@
-"""Finding a table's header in a CSV, xlsx or Parquet file, and reading chosen columns below it."""
+"""Opening a CSV, xlsx or Parquet file, and reading chosen columns below its header."""
 
 import csv
-import io
-import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from gnsswatch.capture.tables.headers import MIN_KNOWN_HEADINGS, best_row, csv_top
 from gnsswatch.core.arrays import Integers
 from gnsswatch.core.errors import InputError
 
@@ -21,9 +20,7 @@ MAX_ROWS = 20_000_000
 MAX_BYTES, MAX_WORKBOOK_BYTES = 4 << 30, 500 << 20
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_SEPARATORS = ",;\t|"
 _TOP_ROWS, _TOP_BYTES = 100, 1 << 20
-_MIN_KNOWN_HEADINGS = 2
 _TEXT = pa.dictionary(pa.int32(), pa.binary())
 
 Top: TypeAlias = list[list[str]]
@@ -46,13 +43,9 @@ class TableFile:
     """From the count of header rows, and the places of the columns of numbers and of text."""
 
 
-def plain(heading: str) -> str:
-    return "".join(filter(str.isalnum, heading.casefold()))
-
-
 def open_table(path: Path, headings: Collection[str]) -> TableFile:
     """The header is the row that has most of these headings, whatever their case and punctuation."""
-    known, suffix = set(map(plain, headings)), path.suffix.lower()
+    known, suffix = list(headings), path.suffix.lower()
     with _errors_named(path):
         limit = MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else MAX_BYTES
         if path.stat().st_size > limit:
@@ -63,7 +56,7 @@ def open_table(path: Path, headings: Collection[str]) -> TableFile:
     if table is None:
         raise InputError(
             f"{path}: none of its first {_TOP_ROWS} rows names the columns "
-            f"{', '.join(itertools.islice(headings, 4))} and so on. A table is UTF-8 CSV, xlsx or Parquet."
+            f"{', '.join(known[:4])} and so on. A table is UTF-8 CSV, xlsx or Parquet."
         )
     return table
 
@@ -75,12 +68,6 @@ def _errors_named(path: Path) -> Iterator[None]:
     except (OSError, pa.ArrowException, csv.Error) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: {cause.rstrip('.')}.") from None
-
-
-def _header(top: Top, known: set[str]) -> tuple[int, int]:
-    """How many known headings the best row has, and its place."""
-    counts = [len(known.intersection(map(plain, row))) for row in top] or [0]
-    return max(counts), counts.index(max(counts))
 
 
 def _require_few_rows(path: Path, rows: int) -> None:
@@ -109,7 +96,7 @@ def open_parquet(path: Path, parts: Sequence[Path]) -> TableFile:
     return TableFile(path, [names], read)
 
 
-def _open_workbook(path: Path, known: set[str]) -> TableFile | None:
+def _open_workbook(path: Path, known: Sequence[str]) -> TableFile | None:
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
@@ -121,11 +108,11 @@ def _open_workbook(path: Path, known: set[str]) -> TableFile | None:
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 rows = sheet.to_python(skip_empty_area=False, nrows=_TOP_ROWS)
                 top = [[*map(str, row)] for row in rows]
-                found[name] = *_header(top, known), top, sheet
+                found[name] = *best_row(top, known), top, sheet
     except CalamineError as error:
         raise InputError(f"{path}: it is not a workbook that can be read ({error}).") from None
     most = max((one[0] for one in found.values()), default=0)
-    if most < _MIN_KNOWN_HEADINGS:
+    if most < MIN_KNOWN_HEADINGS:
         return None
     if len(names := [name for name, one in found.items() if one[0] == most]) > 1:
         raise InputError(f"{path}: the sheets {', '.join(names)} all hold a table. Save each as a file.")
@@ -145,18 +132,13 @@ def _column(cells: list[Any]) -> pa.ChunkedArray:
     return pa.chunked_array([[*map(str, cells)]], pa.string())
 
 
-def _open_csv(path: Path, known: set[str]) -> TableFile | None:
+def _open_csv(path: Path, known: Sequence[str]) -> TableFile | None:
     with path.open("rb") as file:
         text = file.read(_TOP_BYTES).decode("utf-8-sig", errors="replace")
-    found = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        lines = [(reader.line_num, row) for row in itertools.islice(reader, _TOP_ROWS)]
-        found.append((*_header([row for _, row in lines], known), separator, lines))
-    count, header, separator, lines = max(found, key=lambda one: one[0])
-    if count < _MIN_KNOWN_HEADINGS:
+    if (found := csv_top(text, known, _TOP_ROWS)) is None:
         return None
-    top = [row for _, row in lines[header:]]
+    separator, lines, header = found
+    top = [line.cells for line in lines[header:]]
 
     def read(header_rows: int, numbers: Sequence[int], texts: Sequence[int]) -> Cells:
         body = [row for row in top[header_rows:] if any(map(str.strip, row))]
@@ -166,7 +148,7 @@ def _open_csv(path: Path, known: set[str]) -> TableFile | None:
         layout = _Layout(
             separator=separator,
             width=_width(top[0], body[0] if body else top[0]),
-            skipped_lines=lines[header + header_rows - 1][0],
+            skipped_lines=lines[header + header_rows - 1].number,
             has_decimal_comma=separator != "," and "," in sample and "." not in sample,
         )
         with _errors_named(path):

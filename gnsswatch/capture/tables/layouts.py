@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.capture.tables.columns import Columns, Texts, places_of, require_columns
-from gnsswatch.capture.tables.files import TableFile, open_parquet, open_table, plain
+from gnsswatch.capture.tables.files import TableFile, open_parquet, open_table
+from gnsswatch.capture.tables.headers import plain
 from gnsswatch.core.arrays import Integers
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.errors import InputError

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from gnsswatch.bench.envelopes import strength
+from gnsswatch.bench.noise import fill_noise
 from gnsswatch.bench.scenario import Scenario
-from gnsswatch.bench.synthesis import add_carrier, fill_noise, normal_quantiles, unit_circle
+from gnsswatch.bench.synthesis import add_carrier, unit_circle
 from gnsswatch.core.arrays import Floats, Floats32
 
 
@@ -46,7 +47,7 @@ class Background:
             power += self._jammer_power(first_sample)
         if (attack := self._attack) and attack.noise_db is not None:
             power += float(strength(attack, self._time_s(first_sample))) ** 2 * 10 ** (attack.noise_db / 10)
-        fill_noise(self._key, first_sample, normal_quantiles(), math.sqrt(power), i, q)
+        fill_noise(self._key, first_sample, math.sqrt(power), i, q)
 
     def _jammer_power(self, sample: int) -> float:
         jammer = self._jammer

@@ -40,7 +40,7 @@ def measure_model(table_rows: int) -> ModelSpeed:
     """Raises `ToolError` unless the two agree."""
     trees = compile_trees((SHIPPED_MODEL / BOOSTER).read_bytes())
     booster = xgboost.Booster(model_file=SHIPPED_MODEL / BOOSTER)
-    booster.set_param("nthread", 1)
+    booster.set_param({"nthread": 1})
     rows = _features()
     if np.abs(trees.probabilities(rows)[:, 1] - booster.inplace_predict(rows)).max() > _MAX_DIFFERENCE:
         raise ToolError(f"The compiled trees and XGBoost {xgboost.__version__} give different probabilities.")

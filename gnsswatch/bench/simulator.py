@@ -15,11 +15,11 @@ from gnsswatch.bench.radio import Radio, passband_hz
 from gnsswatch.bench.recorded_sky import recorded_feeds
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.sky import SkyModel
-from gnsswatch.bench.synthesis import Waveforms, add_signals, aligned_zeros
+from gnsswatch.bench.synthesis import Waveforms, add_signals, signal_room
 from gnsswatch.core.arrays import Floats, Floats32, RawSamples
 from gnsswatch.core.clock import GPS_LESS_UTC_S
 from gnsswatch.core.constants import EPOCHS_PER_S
-from gnsswatch.core.phasors import RUN_SAMPLES
+from gnsswatch.core.lanes import aligned_zeros
 
 _BLOCK_EPOCHS = 10
 
@@ -43,7 +43,7 @@ class _SynthesisedSky:
         signals = self._sky.signals(t_s)
         self._signals = signals._replace(amplitude=signals.amplitude * self._scale)
         self._waveforms.prepare(signals.prns)
-        self._room = aligned_zeros(len(signals.prns), 2, RUN_SAMPLES)
+        self._room = signal_room(len(signals.prns))
 
     def add(self, knot: int, i: Floats32, q: Floats32) -> None:
         waveforms = self._waveforms

@@ -3,31 +3,21 @@
 import functools
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gnsswatch.core.arrays import Floats, Floats32, Integers
+from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
 from gnsswatch.core.codes import ca_chips, phase_table, table_phases
 from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, PERIODS_PER_BIT, PRN_COUNT
-from gnsswatch.core.jit import kernel, step, vector_step
+from gnsswatch.core.jit import kernel, step
+from gnsswatch.core.lanes import LANES, aligned_zeros, load, store, weighted
 from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor
 
 _WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
 _STEPS_PER_CHIP = 64
-_NOISE_BITS = 16
 _CIRCLE_STEPS = 4096
-_CACHE_LINE_BYTES = 64
-_PIECE_SAMPLES = 4 * RUN_SAMPLES  # with one signal's tables, it stays in the first-level cache
-
-
-def aligned_zeros(*shape: int) -> Floats32:
-    """Starts on a cache line, so that no vector straddles two."""
-    count, item_bytes = math.prod(shape), np.dtype(np.float32).itemsize
-    room = np.zeros(count + _CACHE_LINE_BYTES // item_bytes, np.float32)
-    first = -room.ctypes.data % _CACHE_LINE_BYTES // item_bytes
-    return room[first : first + count].reshape(shape)
+_BLOCK_SAMPLES = 4 * LANES  # they stay in registers while every signal is added
 
 
 class Waveforms:
@@ -66,26 +56,6 @@ def _interpolate(fine: Floats, position_chips: Floats) -> Floats:
 
 
 @functools.cache
-def normal_quantiles() -> Floats32:
-    count, normal = 1 << _NOISE_BITS, NormalDist()
-    return np.array([normal.inv_cdf((n + 0.5) / count) for n in range(count)], np.float32)
-
-
-@kernel
-def fill_noise(
-    key: np.uint64, first_sample: int, quantiles: Floats32, sigma: float, i: Floats32, q: Floats32
-) -> None:
-    """Gaussian noise that depends only on the key and the sample's number: a hash picks the quantiles."""
-    scale, mask = np.float32(sigma), np.uint64(quantiles.size - 1)
-    for n in range(i.size):
-        bits = (key + np.uint64(first_sample + n)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-        i[n] = scale * quantiles[bits >> np.uint64(48) & mask]
-        q[n] = scale * quantiles[bits >> np.uint64(32) & mask]
-
-
-@functools.cache
 def unit_circle() -> NDArray[np.complex64]:
     return np.exp(2j * np.pi * np.arange(_CIRCLE_STEPS) / _CIRCLE_STEPS).astype(np.complex64)
 
@@ -120,38 +90,52 @@ def add_carrier(
         place -= place >= 1
 
 
-@vector_step
-def _add_run(
-    code: NDArray[np.int8], cos: Floats32, sin: Floats32, turn: complex, i: Floats32, q: Floats32
-) -> None:
-    turn_cos, turn_sin = np.float32(turn.real), np.float32(turn.imag)
-    for n in range(i.size):
-        chip = np.float32(code[n])
-        i[n] += chip * (cos[n] * turn_cos - sin[n] * turn_sin)
-        q[n] += chip * (cos[n] * turn_sin + sin[n] * turn_cos)
-
-
 @step
-def _add_run_with_bits(
-    code: NDArray[np.int8],
+def _add_blocks(
+    tables: NDArray[np.int8],
+    places: Integers,
+    turns: Complexes,
+    onward: Complexes,
     phasors: Floats32,
-    turn: complex,
-    position: float,
-    periods_per_sample: float,
-    bits: NDArray[np.int8],
     i: Floats32,
     q: Floats32,
 ) -> None:
-    """`position` is the first sample's, in code periods since the first of the `bits`."""
+    """Whole blocks only. Each signal has its flat place in the tables, and its turn at the first sample."""
     cos, sin = phasors[0], phasors[1]
-    bit = min(max(int(position * (1 / PERIODS_PER_BIT)), 0), bits.size - 2)
-    left_periods = (bit + 1) * PERIODS_PER_BIT - position
-    if left_periods >= periods_per_sample * i.size:
-        _add_run(code, cos, sin, turn * bits[bit], i, q)
-    else:
-        edge = max(math.ceil(left_periods / periods_per_sample), 0)
-        _add_run(code, cos, sin, turn * bits[bit], i[:edge], q[:edge])
-        _add_run(code[edge:], cos[edge:], sin[edge:], turn * bits[bit + 1], i[edge:], q[edge:])
+    for n in range(0, i.size - _BLOCK_SAMPLES + 1, _BLOCK_SAMPLES):
+        a, b = load(i, q, n), load(i, q, n + LANES)
+        c, d = load(i, q, n + 2 * LANES), load(i, q, n + 3 * LANES)
+        for signal in range(places.size):
+            turn, at, row = turns[signal], places[signal] + n, signal * _BLOCK_SAMPLES
+            a += weighted(load(cos, sin, row) * turn, tables, at)
+            b += weighted(load(cos, sin, row + LANES) * turn, tables, at + LANES)
+            c += weighted(load(cos, sin, row + 2 * LANES) * turn, tables, at + 2 * LANES)
+            d += weighted(load(cos, sin, row + 3 * LANES) * turn, tables, at + 3 * LANES)
+            turns[signal] = turn * onward[signal]
+        for place, lanes in enumerate((a, b, c, d)):
+            store(i, q, n + place * LANES, lanes)
+
+
+@step
+def _add_singly(
+    code: NDArray[np.int8],
+    turn: complex,
+    cycles_per_sample: float,
+    first: int,
+    end: int,
+    i: Floats32,
+    q: Floats32,
+) -> None:
+    if first < end and turn != 0:
+        turn, advance = turn * phasor(cycles_per_sample * first), phasor(cycles_per_sample)
+        for n in range(first, end):
+            i[n] += code[n] * turn.real
+            q[n] += code[n] * turn.imag
+            turn *= advance
+
+
+def signal_room(count: int) -> Floats32:
+    return aligned_zeros(2, count, _BLOCK_SAMPLES)
 
 
 @kernel
@@ -164,38 +148,44 @@ def add_signals(
     amplitude: Floats,
     bits: NDArray[np.int8],
     knot: int,
-    phasors: Floats32,
+    room: Floats32,
     i: Floats32,
     q: Floats32,
 ) -> None:
     """Add the stretch of every signal that runs from this knot to the next. See `Signals`.
 
-    `phasors` is room for their tables, shaped (signal, 2, `RUN_SAMPLES`).
+    `room` comes from `signal_room`.
     """
-    count, phases = i.size, tables.shape[1]
-    turns, advances = np.empty(prns.size, np.complex128), np.empty(prns.size, np.complex128)
+    (_, phases, columns), codes, places = tables.shape, tables.reshape(-1), np.empty(prns.size, np.int64)
+    carriers, advances = np.empty(prns.size, np.complex128), np.empty(prns.size, np.complex128)
+    turns, onward = np.empty(prns.size, np.complex64), np.empty(prns.size, np.complex64)
+    cycles_per_sample = (cycles[:, knot + 1] - cycles[:, knot]) / i.size
+    periods_per_sample = (periods[:, knot + 1] - periods[:, knot]) / i.size
+    level_per_sample = (amplitude[:, knot + 1] - amplitude[:, knot]) / i.size
     for signal in range(prns.size):
-        cycles_per_sample = (cycles[signal, knot + 1] - cycles[signal, knot]) / count
-        fill_phasors(phasors[signal, 0], phasors[signal, 1], cycles_per_sample)
-        turns[signal] = phasor(cycles[signal, knot]) * (1 / _WAVEFORM_PEAK)
-        advances[signal] = phasor(cycles_per_sample * RUN_SAMPLES)
+        fill_phasors(room[0, signal], room[1, signal], cycles_per_sample[signal])
+        carriers[signal] = phasor(cycles[signal, knot]) * (1 / _WAVEFORM_PEAK)
+        advances[signal] = phasor(cycles_per_sample[signal] * RUN_SAMPLES)
+        onward[signal] = phasor(cycles_per_sample[signal] * _BLOCK_SAMPLES)
 
-    for piece in range(0, count, _PIECE_SAMPLES):
+    for start in range(0, i.size, RUN_SAMPLES):
+        run_i, run_q = i[start : start + RUN_SAMPLES], q[start : start + RUN_SAMPLES]
+        size = run_i.size
         for signal in range(prns.size):
-            level_per_sample = (amplitude[signal, knot + 1] - amplitude[signal, knot]) / count
-            periods_per_sample = (periods[signal, knot + 1] - periods[signal, knot]) / count
-            for start in range(piece, min(piece + _PIECE_SAMPLES, count), RUN_SAMPLES):
-                position = periods[signal, knot] + periods_per_sample * start
-                place = (position - math.floor(position)) * period_samples + 0.5 / phases
-                column = int(place)
-                _add_run_with_bits(
-                    tables[prns[signal] - 1, int((place - column) * phases)][column:],
-                    phasors[signal],
-                    turns[signal] * (amplitude[signal, knot] + level_per_sample * start),
-                    position,
-                    periods_per_sample,
-                    bits[signal],
-                    i[start : start + RUN_SAMPLES],
-                    q[start : start + RUN_SAMPLES],
-                )
-                turns[signal] *= advances[signal]
+            position = periods[signal, knot] + periods_per_sample[signal] * start
+            place = (position - math.floor(position)) * period_samples + 0.5 / phases
+            row = (prns[signal] - 1) * phases + int((place - int(place)) * phases)
+            places[signal] = row * columns + int(place)
+            bit = min(max(int(position * (1 / PERIODS_PER_BIT)), 0), bits.shape[1] - 2)
+            unsigned = carriers[signal] * (amplitude[signal, knot] + level_per_sample[signal] * start)
+            turns[signal] = turn = unsigned * bits[signal, bit]
+            carriers[signal] *= advances[signal]
+
+            # Two things are left to do sample by sample: a last part of a block, and a change of bit.
+            left_periods = (bit + 1) * PERIODS_PER_BIT - position
+            if size < RUN_SAMPLES or left_periods < periods_per_sample[signal] * size:
+                code, pace = codes[places[signal] :], cycles_per_sample[signal]
+                _add_singly(code, turn, pace, size - size % _BLOCK_SAMPLES, size, run_i, run_q)
+                edge = max(math.ceil(left_periods / periods_per_sample[signal]), 0)
+                _add_singly(code, unsigned * bits[signal, bit + 1] - turn, pace, edge, size, run_i, run_q)
+        _add_blocks(tables, places, turns, onward, room, run_i, run_q)

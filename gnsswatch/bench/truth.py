@@ -16,6 +16,7 @@ from gnsswatch.bench.scenario import Attack, FrontEnd, Jammer, Scenario
 from gnsswatch.bench.sky import SkyModel
 from gnsswatch.core.arrays import Floats, Floats32, Integers
 from gnsswatch.core.constants import ALL_PRNS, CODE_NOISE_BANDWIDTH_HZ
+from gnsswatch.core.packing import packed
 from gnsswatch.core.samples import Datatype
 from gnsswatch.receiver.baseband import noise_weights, tap_noise_power
 
@@ -125,7 +126,7 @@ class JammingCost:
         jammed.fill(0, *samples)
         received = _through(front_end, samples if front_end.agc else calm, samples)
         gain = float(np.vdot(received, noise) / np.vdot(noise, noise))
-        floor = tap_noise_power(received[0], received[1], noise_weights(front_end.sample_rate_hz))
+        floor = tap_noise_power(packed(*received), noise_weights(front_end.sample_rate_hz))
         return 10 * math.log10(floor / max(gain**2, 1e-30))
 
 

@@ -40,7 +40,7 @@ class Lanes(Protocol):
     def __mul__(self, other: Self | complex) -> Self: ...
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 
@@ -124,7 +124,7 @@ def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
             return cgutils.pack_array(builder, parts) if parts else context.get_dummy_value()
 
         def typed(_: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types(kinds)), generate
+            return result(types.StarArgTuple.from_types(kinds)), generate  # type: ignore[attr-defined]
 
         return intrinsic(typed)  # type: ignore[no-any-return]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.core.arrays import Floats32
-from gnsswatch.core.jit import step
+from gnsswatch.core.jit import kernel, step
 
 Packed: TypeAlias = NDArray[np.uint32]
 
@@ -34,6 +34,13 @@ def pack(i: Floats32, q: Floats32, samples: Packed) -> None:
     i_bits, q_bits = i.view(np.uint32), q.view(np.uint32)
     for n in range(samples.size):
         samples[n] = (i_bits[n] + _ROUNDING) & UPPER_HALF | np.uint32(q_bits[n] + _ROUNDING) >> HALF_BITS
+
+
+@kernel
+def packed(i: Floats32, q: Floats32) -> Packed:
+    samples = np.empty(i.size, np.uint32)
+    pack(i, q, samples)
+    return samples
 
 
 @step

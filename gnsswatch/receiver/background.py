@@ -72,7 +72,7 @@ class BackgroundSearch:
         self._usual_snr = 0.0
 
     def run(self, tick: int, samples: Baseband, grid: Records) -> None:
-        """Call at the end of every tick, with its place in the second. Each has its own part of the budget."""
+        """Call at the end of every tick, with its place in the second. Each has its part of the budget."""
         if tick == _ABSENT_TICK:
             self._seek_absent(samples, grid)
         elif tick == _DEEP_TICK and self._second % _DEEP_EVERY_S == 0 and self._absent():

@@ -77,6 +77,6 @@ def _measure(samples: Packed, unit_db: float, points: Floats32, power: Floats32,
     latest, last = np.empty(_FINE_FOLDS * POINTS, np.complex64), samples[-_FINE_FOLDS * POINTS :]
     for n in range(last.size):
         latest[n] = complex(real(last[n]), imaginary(last[n]))
-    fold(latest.reshape(_FINE_FOLDS, POINTS), np.int64(0), _FINE_FOLDS, points)
+    fold(latest.reshape(_FINE_FOLDS, POINTS), np.int64(0), _FINE_FOLDS, points)  # type: ignore[arg-type]
     transform(points)
     row.tonality_db = _tonality_db(points)

@@ -84,7 +84,7 @@ def correlation_figure(names: Sequence[str], correlations: Floats) -> Figure:
         "type": "heatmap",
         "x": names,
         "y": names,
-        "z": np.where(np.isnan(correlations), None, correlations.round(3)).tolist(),
+        "z": np.ma.masked_invalid(correlations.round(3)).tolist(),
         "texttemplate": "%{z:.2f}" if len(names) <= _MAX_LABELLED_FEATURES else "",
         "hovertemplate": "%{y} and %{x}: %{z:.3f}<extra></extra>",
         "colorscale": [[0, WARNING_COLOUR], [0.5, "#ffffff"], [1, COLOUR]],

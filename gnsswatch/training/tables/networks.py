@@ -61,7 +61,7 @@ class _TabNet(nn.Module):
 @functools.cache
 def _has_bfloat16() -> bool:
     """An older torch cannot tell, and emulating it would be slower than single precision."""
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _build(kind: str, features: int) -> nn.Module:

@@ -1,112 +1,104 @@
-"""The time from a sample to its published verdict, through a whole `monitor` process."""
+"""`bench latency`'s whole result: the machine, each setting's epochs, start-up, and a live `monitor`."""
 
-import math
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+import dataclasses
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
-import msgspec
-import numpy as np
-import zmq
+from gnsswatch.bench.epoch_latency import Setting, measure_setting, scenario_with
+from gnsswatch.bench.live_latency import measure_live
+from gnsswatch.bench.measuring import Say, cpu_name, scratch_folder
+from gnsswatch.bench.processes import run_python
+from gnsswatch.core.lanes import CPU_FEATURES, LANES
+from gnsswatch.core.version import __version__
+from gnsswatch.jobs.local import usable_cores
+from gnsswatch.store.files import read_versioned
 
-from gnsswatch.bench.scenario import Attack, FrontEnd, Scenario
-from gnsswatch.bench.simulator import Simulator
-from gnsswatch.core.arrays import RawSamples
-from gnsswatch.core.constants import EPOCH_S, EPOCHS_PER_S
-from gnsswatch.core.errors import ToolError
-from gnsswatch.detector.verdict import START_UP_S
+FORMAT_VERSION = 1
 
-TARGET_MS = 100.0
+_VECTOR_INSTRUCTIONS = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve", "sve2")
+_WARM_UP = (
+    "from gnsswatch.bench.scenario import FrontEnd; from gnsswatch.monitor import pipeline, warm_up;"
+    "warm_up.warm_up(FrontEnd().sample_format, pipeline.load_model(None), threads=1)"
+)
 
-_TRANSFER_S = 0.016  # as an RTL-SDR delivers them
-_PATIENCE_S = 300.0
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    cpu: str
+    cores: int
+    vector_instructions: list[str]
+    lanes: int
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Latency:
-    """From the instant of an epoch's first sample, so 20 ms is the least. Start-up is left out."""
+    """None is what was not measured. The fields from `epochs` to `alarm_ms` are those of `LiveLatency`."""
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     duration_s: float
     sample_rate_hz: float
-    epochs: int
-    median_ms: float
-    p99_ms: float
-    worst_ms: float
-    alarm_ms: float | None
-    """Of the first epoch that was published as spoofing."""
+    epochs: int | None = None
+    median_ms: float | None = None
+    p99_ms: float | None = None
+    worst_ms: float | None = None
+    alarm_ms: float | None = None
+    machine: Machine | None = None
+    start_up_s: float | None = None
+    """A new process, until its kernels are loaded."""
+    compilation_s: float | None = None
+    """What an empty cache adds to that."""
+    settings: list[Setting] = field(default_factory=list)
 
 
-def measure_latency(duration_s: float, rate_hz: float) -> Latency:
-    """An attack begins two thirds of the way, so the searches and the clip that it sets off count too."""
-    attack = Attack(start_s=duration_s * 2 / 3, advantage_db=5, push_mps=15)
-    scenario = Scenario(duration_s=duration_s, front_end=FrontEnd(sample_rate_hz=rate_hz), attack=attack)
-    with tempfile.TemporaryDirectory(prefix="gnsswatch-") as name, zmq.Context() as context:
-        folder = Path(name)
-        raw = np.concatenate(list(Simulator(scenario).blocks()))
-        with context.socket(zmq.XPUB) as radio, context.socket(zmq.SUB) as verdicts:
-            radio.linger = verdicts.linger = 0
-            port = radio.bind_to_random_port("tcp://127.0.0.1")
-            verdicts.connect(endpoint := f"ipc://{folder / 'verdicts'}")
-            verdicts.subscribe(b"epoch")
-            flags = f"zmq+tcp://127.0.0.1:{port} --format ci8 --rate {rate_hz} --duration {duration_s}"
-            command = [sys.executable, "-m", "gnsswatch", "monitor", *flags.split(), "--no-report"]
-            command += ["--publish", endpoint, "--out", str(folder / "run")]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as monitor:
-                try:
-                    _await_subscription(radio, monitor)
-                    heard = list(_play(raw, rate_hz, radio, verdicts))
-                finally:
-                    monitor.terminate()
-    return _summarise(heard, duration_s, rate_hz)
+def read_latency(path: Path) -> Latency:
+    return read_versioned(path, Latency, FORMAT_VERSION)
 
 
-def _await_subscription(radio: "zmq.Socket[bytes]", monitor: "subprocess.Popen[bytes]") -> None:
-    deadline_s = time.monotonic() + _PATIENCE_S
-    while not radio.poll(100):
-        if monitor.poll() is not None or time.monotonic() > deadline_s:
-            raise ToolError("gnsswatch monitor did not begin to capture.")
-
-
-def _play(
-    raw: RawSamples, rate_hz: float, radio: "zmq.Socket[bytes]", verdicts: "zmq.Socket[bytes]"
-) -> Iterator[tuple[float, bytes]]:
-    """Sends each transfer once its last sample is due, and yields each verdict with its time."""
-    step, began_s = 2 * round(_TRANSFER_S * rate_hz), time.perf_counter()
-
-    def listen(until_s: float) -> Iterator[tuple[float, bytes]]:
-        while (left_s := began_s + until_s - time.perf_counter()) > 0:
-            if verdicts.poll(math.ceil(left_s * 1e3)):
-                yield time.perf_counter() - began_s, verdicts.recv_multipart()[1]
-
-    for first in range(0, raw.size, step):
-        yield from listen(min(first + step, raw.size) / 2 / rate_hz)
-        radio.send(raw[first : first + step].data)
-    yield from listen(raw.size / 2 / rate_hz + 2)
-
-
-def _summarise(heard: list[tuple[float, bytes]], duration_s: float, rate_hz: float) -> Latency:
-    epochs = [(heard_s, msgspec.json.decode(body)) for heard_s, body in heard]
-    timed = [
-        (1e3 * (heard_s - epoch["t_s"] + EPOCH_S), epoch["state"])
-        for heard_s, epoch in epochs
-        if epoch["t_s"] > START_UP_S
-    ]
-    if len(timed) < (wanted := int((duration_s - START_UP_S) * EPOCHS_PER_S) - 1):
-        raise ToolError(
-            f"Only {len(timed)} of {wanted} epochs were published: this computer did not keep up."
+def measure_latency(
+    duration_s: float,
+    rates_hz: Sequence[float],
+    channel_counts: Sequence[int],
+    *,
+    stages_only: bool,
+    say: Say,
+) -> Latency:
+    """Rates rise until none of the channel counts is sustained. The live run is at the lowest."""
+    rates_hz, channel_counts = sorted(set(rates_hz)), sorted(set(channel_counts))
+    for rate_hz in rates_hz:
+        scenario_with(channel_counts[-1], rate_hz, duration_s)  # so that a refusal comes at once
+    settings: list[Setting] = []
+    for rate_hz in rates_hz:
+        say(f"Timing epochs at {rate_hz / 1e6:g} Msps")
+        settings += [measure_setting(channels, rate_hz, duration_s) for channels in channel_counts]
+        if not any(setting.is_sustained for setting in settings[-len(channel_counts) :]):
+            break
+    result = Latency(duration_s=duration_s, sample_rate_hz=rates_hz[0], machine=_machine(), settings=settings)
+    if stages_only:
+        return result
+    say("Timing compilation and start-up")
+    with scratch_folder() as folder:
+        empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+        cold_s, warm_s = (
+            run_python(folder, "Start-up", "-c", _WARM_UP, env=empty_cache).wall_s for _ in "12"
         )
-    median_ms, p99_ms, worst_ms = np.percentile([ms for ms, _ in timed], [50, 99, 100]).tolist()
-    return Latency(
-        duration_s=duration_s,
-        sample_rate_hz=rate_hz,
-        epochs=len(timed),
-        median_ms=median_ms,
-        p99_ms=p99_ms,
-        worst_ms=worst_ms,
-        alarm_ms=next((ms for ms, state in timed if state == "spoofing"), None),
+    result = dataclasses.replace(result, start_up_s=round(warm_s, 2), compilation_s=round(cold_s - warm_s, 1))
+    if not settings[0].is_sustained:
+        return result
+    say(f"Timing a live monitor for {duration_s:g} s")
+    return dataclasses.replace(result, **dataclasses.asdict(measure_live(duration_s, rates_hz[0])))
+
+
+def _machine() -> Machine:
+    versions = {name: version(name) for name in ("numba", "llvmlite", "numpy")}
+    return Machine(
+        cpu=cpu_name(),
+        cores=usable_cores(),
+        vector_instructions=[name for name in _VECTOR_INSTRUCTIONS if f"+{name}" in CPU_FEATURES],
+        lanes=LANES,
+        versions={"gnsswatch": __version__, "python": platform.python_version(), **versions},
     )

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,19 +60,25 @@ def run_gnsswatch(folder: Path, *arguments: str, statuses: Sequence[int] = (0,))
     return run_python(folder, f"gnsswatch {arguments[0]}", "-m", "gnsswatch", *arguments, statuses=statuses)
 
 
-def run_python(folder: Path, name: str, *arguments: str, statuses: Sequence[int] = (0,)) -> Finished:
+def run_python(
+    folder: Path,
+    name: str,
+    *arguments: str,
+    statuses: Sequence[int] = (0,),
+    env: Mapping[str, str] | None = None,
+) -> Finished:
     """Raises `ToolError` unless it ends with one of the `statuses`."""
-    process = run_timed([sys.executable, *arguments], folder)
+    process = run_timed([sys.executable, *arguments], folder, env)
     if process.status not in statuses:
         raise ToolError(f"{name} ended with status {process.status}: {process.last_words}")
     return process
 
 
-def run_timed(command: Sequence[str], folder: Path) -> Finished:
+def run_timed(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Finished:
     """The whole process counts: every thread, user and system time, from start-up to exit."""
     began_s = time.perf_counter()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, cwd=folder, text=True, errors="replace", **pipes) as process:  # type: ignore[call-overload]
+    with subprocess.Popen(command, cwd=folder, env=env, text=True, errors="replace", **pipes) as process:  # type: ignore[call-overload]
         output = process.stdout.read()
         _, wait_status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(wait_status)

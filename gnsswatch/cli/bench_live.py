@@ -1,5 +1,6 @@
 """`gnsswatch bench latency` and `gnsswatch bench soak`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -7,31 +8,56 @@ from typer import Option
 from gnsswatch.capture.options import parse_hz
 from gnsswatch.cli import bench_flags, flags
 from gnsswatch.cli.replay import say
+from gnsswatch.core.errors import InputError
+
+_RATES = ("2.048M", "4M", "10M", "20M")
+_CHANNELS = (8, 12)
 
 
 def latency(
     duration_s: Annotated[
-        float, Option("--duration", metavar="S", min=4, max=600, help="In real time.")
+        float, Option("--duration", metavar="S", min=4, max=600, help="Of each setting, and of the live run.")
     ] = 60,
-    rate: Annotated[
-        str, Option(metavar="HZ", help="The sample rate. The samples are kept in memory.")
-    ] = "2.048M",
+    rates: Annotated[
+        list[str] | None,
+        Option("--rate", metavar="HZ", help=f"May be repeated. [default: {' '.join(_RATES)}]"),
+    ] = None,
+    channels: Annotated[
+        list[int] | None, Option(metavar="N", min=4, max=32, help="May be repeated. [default: 8 12]")
+    ] = None,
+    stages_only: Annotated[
+        bool, Option("--stages-only", help="Leave out compilation, start-up and the live run.")
+    ] = False,
+    compare: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Another machine's --json. With two or more, nothing is measured."),
+    ] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page with a plot.")] = None,
     json_path: bench_flags.Json = None,
 ) -> None:
-    """Time each sample's way through `monitor` to its published verdict."""
+    """Time each epoch by stage, sample rate and channel count, and say what this machine sustains."""
     bench_flags.require_new_file(json_path, "--json")
-    from gnsswatch.bench.latency import TARGET_MS, measure_latency
+    bench_flags.require_new_file(plot, "--plot")
+    from gnsswatch.bench.latency import measure_latency, read_latency
+    from gnsswatch.bench.latency_report import terminal_lines, write_plot
     from gnsswatch.store.files import pretty_json, write_whole
 
-    with bench_flags.interruptible(lambda: "Interrupted."):
-        result = measure_latency(duration_s, parse_hz(rate))
-    say(
-        f"{result.epochs} epochs: median {result.median_ms:.0f} ms, p99 {result.p99_ms:.0f} ms "
-        f"(the target is {TARGET_MS:g}), worst {result.worst_ms:.0f} ms."
-    )
-    say("No alarm was raised." if result.alarm_ms is None else f"The alarm took {result.alarm_ms:.0f} ms.")
-    if json_path:
-        write_whole(json_path, pretty_json(result))
+    if json_path and (json_path == plot or len(compare or ()) > 1):
+        raise InputError("--json needs a file of its own, and a measurement: at most one --compare.")
+    results = {str(path): read_latency(path) for path in compare or ()}
+    if len(compare or ()) < 2:
+        rates_hz = [*map(parse_hz, rates or _RATES)]
+        with bench_flags.interruptible(lambda: "Interrupted."):
+            own = measure_latency(
+                duration_s, rates_hz, channels or _CHANNELS, stages_only=stages_only, say=say
+            )
+        results = {"This machine": own} | results
+        if json_path:
+            write_whole(json_path, pretty_json(own))
+    if plot:
+        write_plot(results, plot)
+    for line in terminal_lines(results):
+        say(line)
 
 
 def soak(

@@ -1,5 +1,6 @@
 """The numba decorators, with a disk cache that is keyed on the sources."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -37,14 +40,36 @@ def _cache_root() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache) / "gnsswatch"
 
 
+class _LoadingContext:
+    """numba's context, for loading machine code.
+
+    Its own `refresh` imports all that a compilation may need, which takes as long as 30 s of tracking.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def refresh(self) -> None:
+        rtsys.initialize(self._context)
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return super().load_overload(sig, _LoadingContext(target_context))
+
+
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls. It releases the GIL, and its machine code is cached."""
+    compiled = numba.njit(nogil=True, fastmath=False, **_OPTIONS)(function)
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _source_digest(function.__module__))
-    try:
-        return cast(_F, numba.njit(cache=True, nogil=True, fastmath=False, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = previous
+    with contextlib.suppress(RuntimeError):  # there is nowhere to write, so it is compiled in each run
+        compiled._cache = _Cache(function)
+    numba.config.CACHE_DIR = previous
+    return cast(_F, compiled)
 
 
 def step(function: _F) -> _F:

@@ -19,10 +19,10 @@ from numba.extending import intrinsic, models, overload, register_model
 from gnsswatch.core.arrays import Floats32
 from gnsswatch.core.packing import HALF_BITS, UPPER_HALF
 
-_FEATURES = (
+CPU_FEATURES = (
     get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 ).split(",")
-LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8 if "+avx" in CPU_FEATURES else 4
 """As many floats as one register holds."""
 
 _CACHE_LINE_BYTES = 64

@@ -19,12 +19,13 @@ from gnsswatch.receiver.second_peaks import SecondPeaks
 from gnsswatch.receiver.tracker import Tracker
 
 # The ticks of a second at which the searches run. The last one, 0, is left to navigation.
-_ABSENT_TICK, _DEEP_TICK, _DOUBLED_TICK = 2, 3, 4
+_ABSENT_TICK, _RARE_TICK, _DOUBLED_TICK = 2, 3, 4
 # These say how often each kind gets its turn.
-_DEEP_EVERY_S = 3
+_RARE_EVERY_S = 3
 _FULL_SKY_EVERY_S = 10
 _LOST_FOR_S = 60
 
+_PROBED_S = 2 * MEASURED_S + CODE_PERIOD_S
 _FAINT_CN0_DBHZ = 32.0
 _SWEEP_ON_FLOOR_CHANGE_DB = 0.15
 _FEW_SATELLITES = 4
@@ -75,11 +76,17 @@ class BackgroundSearch:
         """Call at the end of every tick, with its place in the second. Each has its part of the budget."""
         if tick == _ABSENT_TICK:
             self._seek_absent(samples, grid)
-        elif tick == _DEEP_TICK and self._second % _DEEP_EVERY_S == 0 and self._absent():
-            if signals := self._tracker.present_signals():
-                self._take_up(self._find_next(samples, DEEP, self._absent(), signals), samples, grid)
+        elif tick == _RARE_TICK and (signals := self._tracker.present_signals()):
+            self._seek_rarely(samples, grid, signals)
         elif tick == _DOUBLED_TICK and (signals := self._tracker.present_signals()):
             self._seek_false_sky(samples, grid, signals)
+
+    def _seek_rarely(self, samples: Baseband, grid: Records, signals: list[Signal]) -> None:
+        turn = self._second % _RARE_EVERY_S
+        if turn == 0 and (absent := self._absent()):
+            self._take_up(self._find_next(samples, DEEP, absent, signals), samples, grid)
+        elif turn == 1:
+            self._sweep_is_due |= self._second_peaks.probe_far(samples.last(_PROBED_S), self._home, signals)
 
     def _seek_absent(self, samples: Baseband, grid: Records) -> None:
         self._second += 1
@@ -149,11 +156,11 @@ class BackgroundSearch:
 
     def _find_second_peaks(self, samples: Baseband, signals: list[Signal], floor_db: float) -> bool:
         """One satellite a second; all of them after a rise in power, or a find. True after a new one."""
-        samples = samples.last(2 * MEASURED_S + CODE_PERIOD_S)
+        samples = samples.last(_PROBED_S)
         self._second_peaks.follow(samples, signals)
         self._sweep_is_due |= floor_db - self._swept_floor_db > _SWEEP_ON_FLOOR_CHANGE_DB
         self._swept_floor_db = min(self._swept_floor_db, floor_db)
-        has_found = self._second_peaks.probe(samples, self._home, signals, self._second)
+        has_found = self._second_peaks.probe(samples, self._home, signals)
         if (has_found or self._sweep_is_due) and self._sweeps.take(self._second):
             has_found |= self._second_peaks.sweep(samples, self._home, signals)
             self._swept_floor_db, self._sweep_is_due = floor_db, has_found

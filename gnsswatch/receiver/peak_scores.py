@@ -1,4 +1,7 @@
-"""How far the highest peak of each Doppler bin stands out. Power is shaped (cell, lane): a bin to a lane."""
+"""How far the highest peak of each Doppler bin stands out.
+
+Power is shaped (point, lane): the cells in the transform's `OUTPUT_ORDER`, and a bin to a lane.
+"""
 
 import math
 
@@ -7,7 +10,7 @@ import numpy as np
 from gnsswatch.core.arrays import Floats32, Integers
 from gnsswatch.core.jit import step, vector_step
 from gnsswatch.core.lanes import LANES
-from gnsswatch.receiver.transform import POINTS
+from gnsswatch.receiver.transform import OUTPUT_ORDER, POINT_OF_OUTPUT, POINTS
 
 _PEAK_HALF_WIDTH_CELLS = 4
 _RUN_CELLS = 16  # so many cells of every lane make a loop that is long enough to vectorise
@@ -19,13 +22,13 @@ def blank(power: Floats32, cell: int, first_lane: int, end_lane: int) -> int:
     """Returns the number of cells."""
     for near in range(cell - _PEAK_HALF_WIDTH_CELLS, cell + _PEAK_HALF_WIDTH_CELLS + 1):
         for lane in range(first_lane, end_lane):
-            power[near % POINTS, lane] = 0
+            power[POINT_OF_OUTPUT[near % POINTS], lane] = 0
     return 2 * _PEAK_HALF_WIDTH_CELLS + 1
 
 
 @step
 def highest_cells(power: Floats32, room: Floats32, cells: Integers) -> None:
-    # Floats that are not negative sort as their bits do, and the lowest bits can carry the cell.
+    # Floats that are not negative sort as their bits do, and the lowest bits can carry the point.
     bits, highest = power.reshape(-1).view(np.int32), room[:_RUN].view(np.int32)
     highest[:] = 0
     for first in range(0, POINTS, _RUN_CELLS):
@@ -36,7 +39,7 @@ def highest_cells(power: Floats32, room: Floats32, cells: Integers) -> None:
         best = lane
         for n in range(lane, _RUN, LANES):
             best = n if highest[n] > highest[best] else best
-        cells[lane] = highest[best] % POINTS + best // LANES
+        cells[lane] = OUTPUT_ORDER[highest[best] % POINTS + best // LANES]
 
 
 @vector_step

@@ -10,19 +10,28 @@ from gnsswatch.core.arrays import Complexes, Floats32
 from gnsswatch.core.codes import mean_chip
 from gnsswatch.core.constants import CODE_CHIPS, CODE_PERIOD_S
 from gnsswatch.core.jit import kernel, step
-from gnsswatch.core.lanes import LANES, add_power, load
+from gnsswatch.core.lanes import LANES
 from gnsswatch.core.packing import Packed, unpack
-from gnsswatch.core.phasors import RUN_SAMPLES, mix
+from gnsswatch.core.phasors import mix
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.correlator import code_period_samples
 from gnsswatch.receiver.peak_scores import add_up, blank, highest_cells, score
-from gnsswatch.receiver.transform import OUTPUT_ORDER, POINT_OF_LINE, POINTS, ROOM, fold, get, put, transform
+from gnsswatch.receiver.transform import (
+    POINT_OF_LINE,
+    POINT_OF_OUTPUT,
+    POINTS,
+    ROOM,
+    add_product_power,
+    fold,
+    transform,
+)
 
 CELLS = POINTS
 """Each code period is resampled to this many cells."""
 MIN_SCORE = 6.1
 """In standard deviations. Noise passes it in about one cell of 10^10."""
 
+_RUN_SAMPLES = 2048  # they stay in the first cache through every step of resampling
 _ROW_LINES = CELLS + 8  # rows a power of two apart would evict each other from the cache
 
 
@@ -115,21 +124,37 @@ class Snapshot:
         )
 
 
+@step
+def _area(sums: Complexes, edge: float) -> np.complex64:
+    """Under the samples up to this place, from their running sums."""
+    whole = int(edge)
+    low, high, share = sums[np.uintp(whole)], sums[np.uintp(whole + 1)], np.float32(edge - whole)
+    return np.complex64(
+        complex(low.real + share * (high.real - low.real), low.imag + share * (high.imag - low.imag))
+    )
+
+
 @kernel
 def _resample(samples: Packed, cycles_per_sample: float, samples_per_cell: float, cells: Complexes) -> None:
     """Mix, then give each cell the area of the samples under it."""
-    i, q = np.empty(samples.size, np.float32), np.empty(samples.size, np.float32)
-    unpack(samples, i, q)
-    mix(i, q, 0.0, cycles_per_sample, np.empty((2, RUN_SAMPLES), np.float32))
-    sample, whole, before = 0, 0j, 0j
-    for cell in range(cells.size):
-        edge = (cell + 0.5) * samples_per_cell + 0.5
-        while sample + 1 <= edge:
-            whole += complex(i[sample], q[sample])
-            sample += 1
-        share = edge - sample
-        area = whole + complex(share * i[sample], share * q[sample])
-        cells[cell], before = area - before, area
+    room, sums = np.empty((4, _RUN_SAMPLES), np.float32), np.zeros(_RUN_SAMPLES + 1, np.complex64)
+    run_cells = int((_RUN_SAMPLES - 2) / samples_per_cell)
+    for first_cell in range(0, cells.size, run_cells):
+        run = cells[first_cell : first_cell + run_cells]
+        edge = max((first_cell - 0.5) * samples_per_cell + 0.5, 0.0)
+        first = int(edge)
+        some = samples[first : first + _RUN_SAMPLES]
+        i, q = room[0][: some.size], room[1][: some.size]
+        unpack(some, i, q)
+        mix(i, q, cycles_per_sample * first, cycles_per_sample, room[2:])
+        whole = np.complex64(0)
+        for n in range(some.size):
+            whole += np.complex64(complex(i[n], q[n]))
+            sums[n + 1] = whole
+        before, opening = _area(sums, edge - first), (first_cell + 0.5) * samples_per_cell + 0.5 - first
+        for cell in range(run.size):
+            area = _area(sums, opening + cell * samples_per_cell)
+            run[cell], before = area - before, area
 
 
 @kernel
@@ -146,17 +171,6 @@ def _fill_spectra(cells: Complexes, points: Floats32, spectra: Complexes) -> Non
                     spectra[group, first_bin + lane, line] = complex(point[lane], point[LANES + lane])
 
 
-@step
-def _correlate(spectrum: Complexes, code: Floats32, lines: int, points: Floats32, power: Floats32) -> None:
-    """Add the power in every cell. The first lane is shifted by so many lines, and each next by one less."""
-    code_i, code_q = code[0], code[1]
-    for line in range(CELLS):
-        put(points, line, load(code_i, code_q, (line - lines) & (CELLS - 1)) * spectrum[line])
-    transform(points)
-    for point in range(CELLS):
-        add_power(power, OUTPUT_ORDER[point] * LANES, get(points, point))
-
-
 @kernel
 def _search(
     spectra: Complexes, code: Floats32, last_bin: int, ignored_cell: int, points: Floats32, power: Floats32
@@ -165,14 +179,15 @@ def _search(
     best, bins = (0.0, 0.0, 0, 0), spectra.shape[1]
     cells, peaks = np.empty(LANES, np.int64), np.empty(LANES)
     for within in range(bins):
+        # The first lane is shifted by so many lines, and each next one by a line less.
         for lines in range((last_bin - within) // bins, -((last_bin + within) // bins) - 1, -LANES):
             power[:] = 0
             for group in range(len(spectra)):
-                _correlate(spectra[group, within], code, lines, points, power)
+                add_product_power(code, lines, spectra[group, within], points, power)
             count = CELLS - (blank(power, ignored_cell, 0, LANES) if ignored_cell >= 0 else 0)
             highest_cells(power, points, cells)
             for lane in range(LANES):
-                peaks[lane] = power[cells[lane], lane]
+                peaks[lane] = power[POINT_OF_OUTPUT[cells[lane]], lane]
                 blanked = blank(power, cells[lane], lane, lane + 1)
             add_up(power, points)
             for lane in range(LANES):

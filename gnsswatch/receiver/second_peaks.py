@@ -18,7 +18,6 @@ _MIN_DISTANCE_CHIPS = 1.5
 _EXPECTED_WITHIN_HZ = 250.0
 # A false sky is usually strongest where the true one is. None stands for every satellite in turn.
 _ROUTINE_RANKS = (0, 1, 0, None, 2, 0, 1, None)
-_FAR_EVERY_S = 3
 
 
 class SecondPeaks:
@@ -29,6 +28,7 @@ class SecondPeaks:
         self._channels = channels
         self._ranks = itertools.cycle(_ROUTINE_RANKS)
         self._next_prn = itertools.cycle(ALL_PRNS)
+        self._far_probes = 0
 
     def follow(self, samples: Baseband, tracked: list[Signal]) -> None:
         """Look again at each peak that is known."""
@@ -37,7 +37,7 @@ class SecondPeaks:
                 offset_hz = float(self._channels["second_peak_doppler_hz"][signal.prn - 1])
                 self._look_beside(samples, signal, offset_hz, tracked)
 
-    def probe(self, samples: Baseband, home: Window, tracked: list[Signal], second: int) -> bool:
+    def probe(self, samples: Baseband, home: Window, tracked: list[Signal]) -> bool:
         """Try one satellite. Returns whether it has a second peak."""
         single = self._single(tracked)
         if not single:
@@ -46,11 +46,13 @@ class SecondPeaks:
             prn = next(prn for prn in self._next_prn if any(signal.prn == prn for signal in single))
         else:
             prn = single[rank % len(single)].prn
-        if self._look(samples, home, DEEP, [prn], tracked):
-            return True
-        turn, waited_s = divmod(second, _FAR_EVERY_S)
-        far = windows_beside(home)
-        return not waited_s and self._look(samples, far[turn % len(far)], QUICK, [single[0].prn], tracked)
+        return self._look(samples, home, DEEP, [prn], tracked)
+
+    def probe_far(self, samples: Baseband, home: Window, tracked: list[Signal]) -> bool:
+        """The same for the strongest, in the next of the windows beside home."""
+        self._far_probes += 1
+        far, strongest = windows_beside(home), [signal.prn for signal in self._single(tracked)[:1]]
+        return self._look(samples, far[self._far_probes % len(far)], QUICK, strongest, tracked)
 
     def sweep(self, samples: Baseband, home: Window, tracked: list[Signal]) -> bool:
         """Try every satellite. Returns whether any has a second peak that was not known."""

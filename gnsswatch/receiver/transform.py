@@ -9,7 +9,7 @@ import numpy as np
 
 from gnsswatch.core.arrays import Complexes, Floats32, Integers
 from gnsswatch.core.jit import step
-from gnsswatch.core.lanes import LANES, Lanes, aligned_zeros, load, spread, store, times_j
+from gnsswatch.core.lanes import LANES, Lanes, add_power, aligned_zeros, load, spread, store, times_j
 from gnsswatch.core.phasors import phasor_lanes
 
 POINTS = 2048
@@ -26,6 +26,7 @@ def output_order(points: int) -> Integers:
 
 
 OUTPUT_ORDER = output_order(POINTS)
+POINT_OF_OUTPUT = np.argsort(OUTPUT_ORDER)
 POINT_OF_LINE = np.argsort(-OUTPUT_ORDER % POINTS)
 """Where `transform` leaves each line of the usual spectrum, whose exponent is negative."""
 
@@ -57,36 +58,41 @@ def _four(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, Lanes, Lanes, 
 
 
 @step
-def _quarter(points: Floats32, first: int, end: int, size: int) -> None:
-    """Turn each transform of this size into four of a quarter of it."""
-    gap, pace = size // 4, POINTS // size
-    for n in range(gap):
-        root = np.uintp(n * pace)
-        one, two, three = _ROOTS[root], _ROOTS[root + root], _ROOTS[root + root + root]
-        for at in range(first + n, end, size):
-            a, b, c, d = _four(
-                get(points, at), get(points, at + gap), get(points, at + 2 * gap), get(points, at + 3 * gap)
-            )
-            put(points, at, a)
-            put(points, at + gap, b * one)
-            put(points, at + 2 * gap, c * two)
-            put(points, at + 3 * gap, d * three)
+def _split(points: Floats32, at: int, gap: int, root: int, four: tuple[Lanes, Lanes, Lanes, Lanes]) -> None:
+    a, b, c, d = _four(*four)
+    put(points, at, a)
+    put(points, at + gap, b * _ROOTS[np.uintp(root)])
+    put(points, at + 2 * gap, c * _ROOTS[np.uintp(2 * root)])
+    put(points, at + 3 * gap, d * _ROOTS[np.uintp(3 * root)])
 
 
 @step
-def _eight(points: Floats32, at: int) -> None:
-    even = _four(get(points, at), get(points, at + 2), get(points, at + 4), get(points, at + 6))
-    odd = _four(get(points, at + 1), get(points, at + 3), get(points, at + 5), get(points, at + 7))
+def _every(points: Floats32, at: int, gap: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    return get(points, at), get(points, at + gap), get(points, at + 2 * gap), get(points, at + 3 * gap)
+
+
+@step
+def _quarter(points: Floats32, first: int, size: int) -> None:
+    """Turn a transform of this size into four of a quarter of it."""
+    gap = size // 4
+    for n in range(gap):
+        _split(points, first + n, gap, n * (POINTS // size), _every(points, first + n, gap))
+
+
+@step
+def _eights(points: Floats32, first: int) -> None:
+    """Turn a transform of `_CACHED_POINTS` into transforms of eight."""
+    _quarter(points, first, _CACHED_POINTS)
+    for at in range(first, first + _CACHED_POINTS, _CACHED_POINTS // 4):
+        _quarter(points, at, _CACHED_POINTS // 4)
+
+
+@step
+def _eight(points: Floats32, at: int) -> tuple[Lanes, ...]:
+    (a, b, c, d), (e, f, g, h) = _four(*_every(points, at, 2)), _four(*_every(points, at + 1, 2))
     diagonal = np.float32(0.5**0.5)
-    turned = (
-        odd[0],
-        (odd[1] + times_j(odd[1])) * diagonal,
-        times_j(odd[2]),
-        (times_j(odd[3]) - odd[3]) * diagonal,
-    )
-    for n in range(4):
-        put(points, at + 2 * n, even[n] + turned[n])
-        put(points, at + 2 * n + 1, even[n] - turned[n])
+    f, g, h = (f + times_j(f)) * diagonal, times_j(g), (times_j(h) - h) * diagonal
+    return a + e, a - e, b + f, b - f, c + g, c - g, d + h, d - h
 
 
 @step
@@ -98,15 +104,42 @@ def transform(points: Floats32) -> None:
     size = count = points.size // (2 * LANES)
     while size > _CACHED_POINTS:
         for first in range(0, count, size):
-            _quarter(points, first, first + size, size)
+            _quarter(points, first, size)
         size //= 4
     for first in range(0, count, _CACHED_POINTS):
-        size = _CACHED_POINTS
-        while size > 8:
-            _quarter(points, first, first + _CACHED_POINTS, size)
-            size //= 4
+        _eights(points, first)
         for at in range(first, first + _CACHED_POINTS, 8):
-            _eight(points, at)
+            outputs = _eight(points, at)
+            for n in range(8):
+                put(points, at + n, outputs[n])
+
+
+@step
+def _product(lanes: Floats32, shift: int, common: Complexes, n: int) -> Lanes:
+    return load(lanes[0], lanes[1], (n - shift) & (POINTS - 1)) * common[np.uintp(n)]  # type: ignore[no-any-return]
+
+
+@step
+def add_product_power(
+    lanes: Floats32, shift: int, common: Complexes, points: Floats32, power: Floats32
+) -> None:
+    """Add the power of a product's `transform`, with neither the product nor the outputs going to memory.
+
+    Input n of lane k is `common[n]` times element `n - shift + k` of `lanes`, a real and an imaginary row.
+    """
+    gap = POINTS // 4
+    for n in range(gap):
+        a, b = _product(lanes, shift, common, n), _product(lanes, shift, common, n + gap)
+        c, d = _product(lanes, shift, common, n + 2 * gap), _product(lanes, shift, common, n + 3 * gap)
+        _split(points, n, gap, n, (a, b, c, d))
+    for first in range(0, POINTS, _CACHED_POINTS):
+        if first % gap == 0:
+            _quarter(points, first, gap)
+        _eights(points, first)
+        for at in range(first, first + _CACHED_POINTS, 8):
+            outputs = _eight(points, at)
+            for n in range(8):
+                add_power(power, (at + n) * LANES, outputs[n])
 
 
 @step

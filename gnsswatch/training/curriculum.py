@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gnsswatch.bench.dice import Dice
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, FAMILIES, JAMMING_FAMILIES, random_scenario
 from gnsswatch.bench.scenario import Scenario
 
@@ -30,9 +31,14 @@ class Run(NamedTuple):
     seed: int
     most_s: float = math.inf
     longer_s: float = 0.0
+    has_good_antenna: bool = False
 
     def scenario(self) -> Scenario:
         drawn = random_scenario(self.family, self.seed, self.longer_s)
+        if self.has_good_antenna:
+            dice = Dice("antenna", self.seed)
+            levels = {"strongest_cn0_dbhz": dice.between(53, 58), "horizon_loss_db": dice.between(12, 26)}
+            drawn = replace(drawn, sky=replace(drawn.sky, **levels))
         return replace(drawn, duration_s=min(drawn.duration_s, self.most_s))
 
 
@@ -44,6 +50,7 @@ class _Drill(NamedTuple):
     is_hard: Callable[[Scenario], object]
     most_s: float = math.inf
     first_seed: int = 10_000
+    has_good_antenna: bool = False
 
 
 def _shades_strong_satellites(run: Scenario) -> bool:
@@ -52,6 +59,13 @@ def _shades_strong_satellites(run: Scenario) -> bool:
     return run.sky.strongest_cn0_dbhz > 50 and any(2 < count < 7 for count in shaded.values())
 
 
+def _is_shaded_at_onset(run: Scenario) -> bool:
+    onset_s = run.attack.start_s if run.attack else math.nan
+    return sum(fade.start_s < onset_s < fade.end_s + 3 and fade.loss_db < 20 for fade in run.fades) > 2
+
+
+# A roof antenna's highest satellites are stronger than any that the bench draws, and its lowest are not.
+_GOOD_ANTENNA_RUNS = {"open-sky": 40, "multipath": 15, "blockage": 15, "intermediate": 10, "from-start": 15}
 _DRILLS = (
     _Drill("subset", 200, lambda run: run.attack and len(run.attack.prns or ()) <= 5),
     _Drill("ds1", 50, lambda run: run.attack and run.attack.advantage_db < 2),
@@ -64,6 +78,18 @@ _DRILLS = (
     _Drill("simplistic", 30, lambda run: run.attack and run.attack.advantage_db < 3),
     _Drill("ds7", 30, lambda run: run.sky.strongest_cn0_dbhz < 46),
     _Drill("sophisticated", 40, lambda run: run.sky.fading_db > 0.3),
+    _Drill("tone-jamming", 30, lambda run: True),
+    _Drill("ds1", 30, _is_shaded_at_onset, first_seed=30_000),
+    _Drill(
+        "multipath",
+        50,
+        lambda run: len(run.echoes) > 9 and run.sky.strongest_cn0_dbhz > 48,
+        first_seed=30_000,
+    ),
+    *(
+        _Drill(family, runs, lambda run: run.jammer is None, 40, 40_000, has_good_antenna=True)
+        for family, runs in _GOOD_ANTENNA_RUNS.items()
+    ),
 )
 
 
@@ -77,7 +103,8 @@ def plain_runs() -> Iterator[Run]:
 
 def drill_runs() -> Iterator[Run]:
     for drill in _DRILLS:
-        runs = (Run(drill.family, seed, drill.most_s) for seed in itertools.count(drill.first_seed))
+        first = Run(drill.family, drill.first_seed, drill.most_s, has_good_antenna=drill.has_good_antenna)
+        runs = (first._replace(seed=seed) for seed in range(drill.first_seed, _FIRST_VIGIL_SEED))
         yield from _first_narrow(runs, drill.runs, drill.is_hard)
 
 
@@ -85,14 +112,14 @@ def vigil_runs() -> Iterator[Run]:
     """Long runs, in which the baselines are mature and the satellites have moved."""
     for families, runs, longer_s in ((BENIGN_FAMILIES, 2, 800.0), (_VIGIL_ATTACKS, 3, 200.0)):
         for family in families:
-            drawn = (Run(family, seed, longer_s=longer_s) for seed in itertools.count(_FIRST_VIGIL_SEED))
+            drawn = (
+                Run(family, seed, longer_s=longer_s) for seed in range(_FIRST_VIGIL_SEED, _FIRST_UNSEEN_SEED)
+            )
             yield from _first_narrow(drawn, runs, _can_last)
 
 
 def all_runs() -> list[Run]:
-    runs = [*plain_runs(), *drill_runs(), *vigil_runs()]
-    assert max(run.seed for run in runs) < _FIRST_UNSEEN_SEED
-    return runs
+    return [*plain_runs(), *drill_runs(), *vigil_runs()]
 
 
 def _first_narrow(runs: Iterator[Run], count: int, suits: Callable[[Scenario], object]) -> Iterator[Run]:

@@ -28,7 +28,7 @@ from live_support import (
 from support import COMMAND, Watched
 
 from gnsswatch import Observer, RecordingOptions, Run, open_live, open_recording, play, write_report
-from gnsswatch.bench.latency import measure_latency
+from gnsswatch.bench.live_latency import measure_live
 from gnsswatch.monitor import observer, publishing
 
 
@@ -230,6 +230,6 @@ def test_no_kernel_is_left_to_compile_once_capture_starts():
 
 
 def test_the_latency_benchmark_times_every_epoch_after_start_up():
-    result = measure_latency(3, 2.048e6)
+    result = measure_live(3, 2.048e6)
     assert result.epochs == 50
     assert 20 <= result.median_ms <= result.p99_ms <= result.worst_ms

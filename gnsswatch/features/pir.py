@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Record, Records
-from gnsswatch.core.constants import PRN_COUNT
+from gnsswatch.core.constants import PRN_COUNT, WEEK_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.gpstime import wrap_week_s
 from gnsswatch.core.jit import kernel, step
@@ -51,6 +51,13 @@ class PirResiduals:
 
 
 @step
+def _since_s(tow_s: float, earlier_s: float) -> float:
+    """Wrapping costs more than all the rest of a row, so it is done only at the end of a week."""
+    elapsed_s = tow_s - earlier_s
+    return elapsed_s if abs(elapsed_s) < WEEK_S / 4 else wrap_week_s(elapsed_s)
+
+
+@step
 def _rx_variance_s2(state: Record, ring: Floats, rx_s: float) -> float:
     """The sample variance of the ring's worth of values that ends with this one."""
     if math.isnan(rx_s):
@@ -61,10 +68,10 @@ def _rx_variance_s2(state: Record, ring: Floats, rx_s: float) -> float:
         # Once a lap, sum again from a nearby origin: times of week are too large to square.
         state.rx_origin_s, state.rx_sum_s, state.rx_sum_s2 = rx_s, 0.0, 0.0
         for kept_s in ring[: state.rx_epochs]:
-            state.rx_sum_s += wrap_week_s(kept_s - rx_s)
-            state.rx_sum_s2 += wrap_week_s(kept_s - rx_s) ** 2
-    entering_s = wrap_week_s(rx_s - state.rx_origin_s)
-    leaving_s = wrap_week_s(ring[place] - state.rx_origin_s) if state.rx_epochs >= ring.size else 0.0
+            state.rx_sum_s += _since_s(kept_s, rx_s)
+            state.rx_sum_s2 += _since_s(kept_s, rx_s) ** 2
+    entering_s = _since_s(rx_s, state.rx_origin_s)
+    leaving_s = _since_s(ring[place], state.rx_origin_s) if state.rx_epochs >= ring.size else 0.0
     state.rx_sum_s += entering_s - leaving_s
     state.rx_sum_s2 += entering_s**2 - leaving_s**2
     ring[place] = rx_s
@@ -82,9 +89,9 @@ def _update_row(state: Record, rx_ring: Floats, cn0_ring: Floats, row: Record, o
     out.res_PIP_PQP = abs(np.float64(row.PIP) - row.PQP)
     out.res_EC_LC = abs(np.float64(row.EC) - row.LC)
     if state.epochs:
-        out.res_DO_PD = abs(row.DO - (row.PD - state.PD) / wrap_week_s(row.RX - state.RX))
+        out.res_DO_PD = abs(row.DO - (row.PD - state.PD) / _since_s(row.RX, state.RX))
         out.res_CN0_jump = abs(row.CN0 - state.CN0)
-        out.res_TOW = wrap_week_s(row.TOW - state.TOW)
+        out.res_TOW = _since_s(row.TOW, state.TOW)
         out.res_TCD_jump = abs(row.TCD - state.TCD)
     out.res_RX_var = _rx_variance_s2(state, rx_ring, row.RX)
     place = state.epochs % cn0_ring.size

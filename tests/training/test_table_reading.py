@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import outside_data
@@ -7,6 +8,7 @@ from table_support import campaign, saved, stretch
 
 from gnsswatch import InputError
 from gnsswatch.capture.tables import files
+from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.features.pir import PIR_NAMES
 from gnsswatch.training.tables.pir_pso_xgboost import PAPER_FEATURES
 from gnsswatch.training.tables.reading_bench import pandas_residuals
@@ -39,9 +41,22 @@ def test_residuals_equal_plain_pandas_across_gaps_repeats_and_missing_values(tmp
     table.loc[rng.choice(table.index, 5, replace=False), "CP"] = np.nan
     table = pd.concat([table.sort_values(["scenario", "RX"]) if seed % 2 else table, table.dropna()[:50]])
     path, window = saved(table, tmp_path / "t.csv"), int(rng.integers(1, 15))
-    ours, expected = read(path, window), pandas_residuals(path, window)
+    whole = pd.read_csv(path).dropna().drop_duplicates(list(OBSERVABLE_NAMES))
+    is_gap = whole.groupby(["scenario", "PRN"]).RX.diff().sub(0.02).abs().gt(0.01)
+    whole["stretch"] = is_gap.groupby([whole.scenario, whole.PRN]).cumsum()
+    ours, expected = read(path, window), pandas_residuals(whole, ["scenario", "PRN", "stretch"], window)
     assert (ours.counts.incomplete, ours.counts.duplicate, ours.counts.used) == (5, 50, len(expected))
     assert_allclose(ours.features(PIR_NAMES), expected.loc[ours.used, PIR_NAMES], rtol=1e-6, atol=1e-8)
+
+
+def test_a_long_table_has_the_same_residuals_on_any_number_of_threads(tmp_path, monkeypatch):
+    table = campaign(scenarios=5, rows=2500)
+    path, expected = saved(table, tmp_path / "t.csv"), pandas_residuals(table, ["scenario", "PRN"])
+    for threads in (1, 3, 40):
+        monkeypatch.setattr(pa, "cpu_count", lambda threads=threads: threads)
+        found = read(path)
+        assert (found.epoch_s, found.starts.sum()) == (0.02, 10)
+        assert_allclose(found.features(PIR_NAMES), expected[list(PIR_NAMES)], rtol=1e-6, atol=1e-8)
 
 
 def test_recordings_that_overlap_in_time_stay_apart_without_a_scenario(tmp_path):

@@ -1,7 +1,7 @@
 """The papers' two layouts, as one row for each channel and epoch. docs/training.md describes them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,13 +64,16 @@ def read_rows(
     filled: Integers | slice = slice(None)
     if (is_empty := np.isnan(numbers["PRN"])).any():
         filled = np.flatnonzero(~np.all([is_empty, *map(np.isnan, numbers.values())], axis=0))
-    index = np.tile(np.arange(count), len(parts))[filled]
-    if not index.size:
+
+    def by_row(values: Integers) -> Integers:
+        return (values if len(parts) == 1 else np.tile(values, len(parts)))[filled]
+
+    if not (file_rows := by_row(columns.cells.rows)).size:
         raise InputError(f"{path}: it has no rows below its header.")
     return ChannelRows(
         numbers={name: values[filled] for name, values in numbers.items()},
-        scenarios=None if scenario_place is None else _scenarios(columns, scenario_place, index),
-        file_rows=columns.cells.rows[index],
+        scenarios=None if scenario_place is None else _scenarios(columns, scenario_place, by_row),
+        file_rows=file_rows,
         channels=None if None in by_channel else np.repeat(np.array([*by_channel]), count)[filled],
     )
 
@@ -117,11 +120,12 @@ def _numbers(
     return numbers
 
 
-def _scenarios(columns: Columns, place: int, index: Integers) -> Texts | None:
+def _scenarios(columns: Columns, place: int, by_row: Callable[[Integers], Integers]) -> Texts | None:
     names, codes = columns.texts(place, SCENARIO)
-    codes = codes[index]
+    codes = by_row(codes)
     if names[0]:
         return Texts(names, codes)
     if codes.any() and not codes.all():
-        raise columns.error(int(index[codes.argmin()]), f"{SCENARIO} is empty, and other rows have one")
+        first = by_row(np.arange(len(columns.cells.rows)))[codes.argmin()]
+        raise columns.error(int(first), f"{SCENARIO} is empty, and other rows have one")
     return Texts(names[1:], codes - 1) if codes.any() else None

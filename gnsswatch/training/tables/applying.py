@@ -44,7 +44,8 @@ def classify_table(path: Path, folder: Path, out: Path) -> Classified:
 
     rows = np.flatnonzero(table.given.numbers["PRN"] != 0)
     rows = rows[np.argsort(table.given.file_rows[rows], kind="stable")]
-    judged = pa.array(table.stand_ins[rows], mask=table.stand_ins[rows] < 0)
+    stand_ins = table.stand_ins()[rows]
+    judged = pa.array(stand_ins, mask=stand_ins < 0)
     numbers = pa.array(given).take(judged)
     columns = _identities(table, rows, out) | {
         "predicted": numbers,

@@ -1,5 +1,6 @@
-"""Reading a CSV table and computing its residuals, beside the usual way with pandas.
+"""Reading a CSV table and computing its residuals, beside `read_csv` and grouped rolling windows.
 
+pandas is not asked to clean the table or to find its gaps, as gnsswatch does.
 Each way runs in a process of its own, which is this module, so that its memory can be told.
 """
 
@@ -14,9 +15,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from gnsswatch.bench.processes import run_timed
-from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.errors import InputError, ToolError
-from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.features.pir import PIR_NAMES
 from gnsswatch.training.tables.table import read_table
 
@@ -36,14 +35,9 @@ class Timing(msgspec.Struct, frozen=True, kw_only=True):
     """Of the whole process."""
 
 
-def pandas_residuals(path: Path, window: int = 10) -> "pd.DataFrame":
-    """The same job, from the PIR paper's table 2 and equations 1 to 3, with nothing slower than need be."""
-    import pandas as pd
-
-    table = pd.read_csv(path).dropna().drop_duplicates(list(OBSERVABLE_NAMES))
-    tracks = table.groupby(["scenario", "PRN"])
-    goes_on = (tracks.RX.diff() - EPOCH_S).abs() < EPOCH_S / 2
-    stretches = table.groupby([tracks.ngroup(), (~goes_on).groupby(tracks.ngroup()).cumsum()])
+def pandas_residuals(table: "pd.DataFrame", groups: list[str], window: int = 10) -> "pd.DataFrame":
+    """From the PIR paper's table 2 and equations 1 to 3. It trusts each group to be one unbroken stretch."""
+    stretches = table.groupby(groups, sort=False)
     steps = stretches[["PD", "RX", "TOW", "TCD", "CN0"]].diff()
     return table.assign(
         res_CP_PC=(table.CP - table.PC).abs(),
@@ -53,7 +47,7 @@ def pandas_residuals(path: Path, window: int = 10) -> "pd.DataFrame":
         res_CN0_jump=steps.CN0.abs(),
         res_TOW=steps.TOW,
         res_TCD_jump=steps.TCD.abs(),
-        res_RX_var=stretches.RX.rolling(window + 1).var().droplevel([0, 1]),
+        res_RX_var=stretches.RX.rolling(window + 1).var().droplevel(groups),
         res_CN0_slope=stretches.CN0.diff(window),
     )
 
@@ -83,10 +77,15 @@ def _timed(way: str, path: Path, repeats: int) -> Timing:
 def _time_here(way: str, path: Path, repeats: int) -> tuple[str, int, float, float]:
     import pandas as pd
 
+    def read() -> int:
+        if way == _OURS:
+            return read_table(path, PIR_NAMES).counts.used
+        return len(pandas_residuals(pd.read_csv(path), ["scenario", "PRN"]))
+
     times_s = []
     for _ in range(repeats + 1):
         wall_s, cpu_s = time.perf_counter(), time.process_time()
-        rows = read_table(path, PIR_NAMES).counts.used if way == _OURS else len(pandas_residuals(path))
+        rows = read()
         times_s.append((time.perf_counter() - wall_s, time.process_time() - cpu_s))
     wall_s, cpu_s = map(statistics.median, zip(*times_s[1:], strict=True))
     return way if way == _OURS else f"pandas {pd.__version__}", rows, wall_s, cpu_s

@@ -11,19 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnsswatch.capture.tables.layouts import ChannelRows, read_rows
-from gnsswatch.capture.tables.stretches import Stretches, find_stretches, places_in_stretch, repeats
+from gnsswatch.capture.tables.stretches import Stretches, at, find_stretches, repeats
 from gnsswatch.core.arrays import Flags, Integers, Records
 from gnsswatch.core.constants import PRN_COUNT
 from gnsswatch.core.errors import InputError
 from gnsswatch.core.records import OBSERVABLE_NAMES, OBSERVATION, SignalClass
 from gnsswatch.features.names import FIELD_NAMES
-from gnsswatch.features.pir import PIR, PIR_NAMES, PirResiduals
+from gnsswatch.features.pir import PIR_NAMES
+from gnsswatch.training.tables.residuals import residuals_of
 
 LABEL, TIME = "Output", "t_s"
 
 _LOCK, _JUDGED = "lock_epochs", "cn0_dbhz"
-_KERNEL_ROW = np.dtype([(name, OBSERVATION[name]) for name in (*OBSERVABLE_NAMES, _LOCK)], align=True)
-_BLOCK_ROWS = 4096  # they stay in the processor's cache while their columns are filled in
 _MAX_MAGNITUDE = 1e15  # far beyond any observable, and its square still fits in single precision
 
 
@@ -51,13 +50,21 @@ class Table:
     """All that the file holds."""
     used: Integers
     """The places in `given` of the rows that a model can take, stretch after stretch."""
-    stand_ins: Integers
-    """For each given row, its place in `used`, or that of the row that it repeats, or -1."""
+    copies: Integers
+    originals: Integers
+    """The places in `given` of the duplicates, and of the row that each repeats."""
     starts: Flags
     """Which used rows begin a stretch."""
     epoch_s: float
     residuals: Records
     counts: RowCounts
+
+    def stand_ins(self) -> Integers:
+        """For each given row, its place in `used`, or that of the row that it repeats, or -1."""
+        stand_ins = np.full(self.counts.read, -1)
+        stand_ins[self.used] = np.arange(len(self.used))
+        stand_ins[self.copies] = stand_ins[self.originals]
+        return stand_ins
 
     def column(self, name: str) -> NDArray[Any]:
         """Of the used rows. An observable has the receiver's precision, so that it equals a streamed one."""
@@ -79,7 +86,7 @@ def read_table(
     path: Path, features: Sequence[str], window_epochs: int = 10, *, needs_labels: bool = False
 ) -> Table:
     """A file or a run folder, for a model that takes these features. Raises `InputError`."""
-    residuals, field = PirResiduals(window_epochs), [name for name in features if name in FIELD_NAMES]
+    field = [name for name in features if name in FIELD_NAMES]
     required = [*([LABEL] if needs_labels else []), *dict.fromkeys([_JUDGED, *field] if field else [])]
     optional = [name for name in (LABEL, TIME, _LOCK, _JUDGED) if name not in required]
     given = read_rows(path, required, optional, {LABEL: max(SignalClass)})
@@ -101,10 +108,10 @@ def read_table(
 
     copies, originals = (places[:0], places[:0]) if is_run else repeats(numbers, places)
     if copies.size:
-        places = np.setdiff1d(places, copies, assume_unique=True)
+        places = np.delete(places, places.searchsorted(copies))
     order, starts, epoch_s = _stretches(given, places, is_run=bool(is_run))
-    ordered = places[order]
-    pir = _residuals(residuals, numbers, ordered, starts)
+    ordered = order if len(places) == len(is_busy) else places[order]
+    pir = residuals_of(numbers, ordered, starts, window_epochs)
 
     is_used = is_complete[ordered]
     unlabelled = 0
@@ -116,14 +123,12 @@ def read_table(
         pir, ordered = pir[is_used], ordered[is_used]
     if not ordered.size:
         raise InputError(f"{path}: its column {LABEL} is empty.")
-    stand_ins = np.full(len(is_busy), -1)
-    stand_ins[ordered] = np.arange(len(ordered))
-    stand_ins[copies] = stand_ins[originals]
     return Table(
         path=path,
         given=given,
         used=ordered,
-        stand_ins=stand_ins,
+        copies=copies,
+        originals=originals,
         starts=starts,
         epoch_s=epoch_s,
         residuals=pir,
@@ -138,29 +143,14 @@ def read_table(
     )
 
 
-def _residuals(
-    kernel: PirResiduals, numbers: dict[str, NDArray[Any]], ordered: Integers, starts: Flags
-) -> Records:
-    residuals, lock_epochs = np.empty((len(ordered), len(PIR_NAMES))), places_in_stretch(starts)
-    buffer = np.empty(_BLOCK_ROWS, _KERNEL_ROW)
-    for start in range(0, len(ordered), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        rows = buffer[: len(ordered[block])]
-        with np.errstate(over="ignore"):
-            for name in OBSERVABLE_NAMES:
-                rows[name] = numbers[name].take(ordered[block])
-        rows[_LOCK] = lock_epochs[block]
-        residuals[block] = kernel.update(rows[:, None]).view(np.float64)
-    return residuals.view(PIR)[:, 0]
-
-
 def _stretches(given: ChannelRows, places: Integers, *, is_run: bool) -> Stretches:
-    tracks = given.numbers["PRN"][places].astype(np.int64)
+    tracks = at(given.numbers["PRN"], places).astype(np.int64)
     if given.channels is not None:
-        tracks += (PRN_COUNT + 1) * given.channels[places]
+        tracks += (PRN_COUNT + 1) * at(given.channels, places)
     if given.scenarios is not None:
-        tracks += (tracks.max() + 1) * given.scenarios.codes[places]
-    stretches = find_stretches(tracks, given.numbers[TIME if is_run else "RX"][places].astype(np.float64))
+        tracks += (tracks.max() + 1) * at(given.scenarios.codes, places)
+    t_s = at(given.numbers[TIME if is_run else "RX"], places)
+    stretches = find_stretches(tracks, t_s.astype(np.float64, copy=False))
     if is_run:
         stretches.starts[given.numbers[_LOCK][places[stretches.order]] == 0] = True
     return stretches

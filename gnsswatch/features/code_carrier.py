@@ -36,7 +36,7 @@ _DRIFT_MPS_PER_SIGMA = 15.0  # as the code loop narrows, its lag behind a drifti
 TUNER_STATE = np.dtype(
     [
         *[(name, "i8") for name in ("epochs", "wary_epochs")],
-        *[(name, "f8") for name in ("rate_mps", "shared_rate_mps", "held_kink_sigmas")],
+        *[(name, "f8") for name in ("rate_mps", "shared_rate_mps", "held_kink_sigmas", "held_agreed_sigmas")],
     ]
 )
 CODE_FIELDS = [
@@ -125,16 +125,22 @@ def _push_sigmas(tuner: Record, walk_m: float) -> float:
 
 
 @step
+def _held(held_sigmas: float, sigmas: float) -> float:
+    held_sigmas *= 1 - 1 / _HELD_EPOCHS
+    return min(sigmas, _MOST_HELD_SIGMAS) if sigmas > held_sigmas else held_sigmas
+
+
+@step
 def hold_kink(tuner: Record, sky: Record) -> None:
     """A kink passes out of the window while the push goes on."""
     if sky.sky_range_rate_error_mps > 0:
-        sky.sky_code_kink_sigmas -= min(
-            sky.sky_range_rate_error_mps / _DRIFT_MPS_PER_SIGMA, sky.sky_code_kink_sigmas
-        )
-    tuner.held_kink_sigmas *= 1 - 1 / _HELD_EPOCHS
-    if sky.sky_code_kink_sigmas > tuner.held_kink_sigmas:
-        tuner.held_kink_sigmas = min(sky.sky_code_kink_sigmas, _MOST_HELD_SIGMAS)
+        drift_sigmas = sky.sky_range_rate_error_mps / _DRIFT_MPS_PER_SIGMA
+        sky.sky_code_kink_sigmas -= min(drift_sigmas, sky.sky_code_kink_sigmas)
+        sky.sky_agreed_code_kink_sigmas -= min(drift_sigmas, sky.sky_agreed_code_kink_sigmas)
+    tuner.held_kink_sigmas = _held(tuner.held_kink_sigmas, sky.sky_code_kink_sigmas)
+    tuner.held_agreed_sigmas = _held(tuner.held_agreed_sigmas, sky.sky_agreed_code_kink_sigmas)
     sky.sky_held_kink_sigmas = tuner.held_kink_sigmas
+    sky.sky_held_agreed_kink_sigmas = tuner.held_agreed_sigmas
     if not math.isnan(sky.sky_code_carrier_walk_m):
         sky.sky_push_sigmas = _push_sigmas(tuner, sky.sky_code_carrier_walk_m)
 

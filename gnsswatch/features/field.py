@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Floats32, Record, Records
-from gnsswatch.core.constants import CHIP_RATE_HZ, PRN_COUNT
+from gnsswatch.core.constants import CHIP_RATE_HZ, EPOCH_S, PRN_COUNT
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import SPECTRUM_BINS
 from gnsswatch.features.carrier_turn import TURN_FIELDS, follow_carriers, write_turn
@@ -95,7 +95,8 @@ class FieldResiduals:
 
 
 @step
-def _begin_lock(state: Record, t_s: float, band_epochs: int) -> None:
+def _begin_lock(state: Record, row: Record, band_epochs: int) -> None:
+    t_s, state.quick_level_db = row.t_s, level_db(1 + 10 ** (row.CN0 / 10) * EPOCH_S)
     state.epochs, state.held_pair_sigmas = 0, 0.0
     if t_s - state.seen_at_s > BASELINE_LIFE_S:
         state.base_epochs = state.change_epochs = state.wary_epochs = 0
@@ -173,7 +174,7 @@ def _update(
             row = rows[epoch, column]
             if row.PRN:
                 if row.lock_epochs == 0:
-                    _begin_lock(states[row.PRN - 1], t_s, band_state.epochs)
+                    _begin_lock(states[row.PRN - 1], row, band_state.epochs)
                 _update_channel(
                     states[row.PRN - 1],
                     tuners[0],

@@ -94,6 +94,12 @@ THIRDS = (
 )
 """Each has its third largest as `sky_third_NAME`. That shows an attack on a few, which a median hides."""
 
+AGREED = ("skew", "code_kink_sigmas")
+"""Before it is centred, what three quarters of the satellites reach with one sign is `sky_agreed_NAME`."""
+
+LOWS = ("unrest_sigmas", "held_pair_sigmas", "ripple_change_db", "turn_with_level_sigmas")
+"""Each has its second smallest as `sky_low_NAME`. Echoes leave some satellites alone, and a false sky none."""
+
 SKY_NAMES = (
     *(name for name in CENTRED.values() if name),
     *(f"sky_{name}" for name in MEDIANS),
@@ -116,6 +122,9 @@ SKY_NAMES = (
     "sky_recent_loss_db",
     "sky_shadow_db",
     "sky_tonality_db",
+    *(f"sky_agreed_{name}" for name in AGREED),
+    *(f"sky_low_{name}" for name in LOWS),
+    "sky_held_agreed_kink_sigmas",
 )
 """The same for every channel of an epoch."""
 

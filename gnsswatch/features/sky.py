@@ -7,7 +7,7 @@ import numpy as np
 from gnsswatch.core.arrays import Floats, Floats32, Integers, Record, Records
 from gnsswatch.core.constants import CODE_NOISE_BANDWIDTH_HZ, EPOCH_S
 from gnsswatch.core.jit import step
-from gnsswatch.features.names import CENTRED, FIELD_NAMES, MEDIANS, THIRDS
+from gnsswatch.features.names import AGREED, CENTRED, FIELD_NAMES, LOWS, MEDIANS, THIRDS
 from gnsswatch.features.ordering import MIN_VALUES, insert, median
 
 FAR_PEAK_CHIPS = 3.5
@@ -25,6 +25,8 @@ def _columns(sky_names: dict[str, str | None]) -> Integers:
 _CENTRED = _columns(CENTRED)
 _MEDIANS = _columns({name: f"sky_{name}" for name in MEDIANS})
 _THIRDS = _columns({name: f"sky_third_{name}" for name in THIRDS})
+_AGREED = _columns({name: f"sky_agreed_{name}" for name in AGREED})
+_LOWS = _columns({name: f"sky_low_{name}" for name in LOWS})
 _LEVEL, _SECOND_PEAK = FIELD_NAMES.index("level_change_db"), FIELD_NAMES.index("second_peak_level_db")
 
 
@@ -39,6 +41,13 @@ def _order_column(matrix: Floats32, column: int, room: Floats) -> int:
 @step
 def summarise_columns(matrix: Floats32, sky: Floats32, room: Floats) -> None:
     """`matrix` is shaped (channel, feature), and `sky` is one more such row, for the results."""
+    for pair in range(len(_AGREED)):
+        count = _order_column(matrix, _AGREED[pair, 0], room)
+        if count >= MIN_VALUES:
+            sky[_AGREED[pair, 1]] = max(room[count // 4], -room[count - 1 - count // 4], 0.0)
+    for pair in range(len(_LOWS)):
+        if _order_column(matrix, _LOWS[pair, 0], room) >= MIN_VALUES:
+            sky[_LOWS[pair, 1]] = room[1]
     for pair in range(len(_CENTRED)):
         column = _CENTRED[pair, 0]
         middle = median(room, _order_column(matrix, column, room))

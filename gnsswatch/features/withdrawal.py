@@ -32,6 +32,6 @@ def follow_withdrawal(state: Record, sky: Record, t_s: float) -> bool:
 
 @step
 def forget_evidence(states: Records, tuner: Record, jolt: Record) -> None:
-    tuner.held_kink_sigmas, jolt.at_s = 0.0, -math.inf
+    tuner.held_kink_sigmas, tuner.held_agreed_sigmas, jolt.at_s = 0.0, 0.0, -math.inf
     for state in states:
         state.held_pair_sigmas = state.held_turn_sigmas = state.walk_m = state.lone_walk_m = 0.0

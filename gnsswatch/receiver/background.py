@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -61,6 +62,7 @@ class BackgroundSearch:
         self._second_peaks = SecondPeaks(acquirer, tracker.channels)
         self._second = 0
         self._home = COLD_WINDOWS[0]
+        self._drift_chips_s: float | None = None
         self._cold_plan = self._endless_cold_plan()
         self._last_seen: dict[int, _Lost] = {}
         self._next_absent = {QUICK: itertools.cycle(ALL_PRNS), DEEP: itertools.cycle(ALL_PRNS[::-1])}
@@ -99,11 +101,21 @@ class BackgroundSearch:
             self._sweep_is_due |= len(found) > 1
             self._tracker.start_behind(found, samples, grid)
             return
-        self._home = window_around(signals)
+        self._move_home(signals)
         self._take_up(self._find_absent(samples, signals), samples, grid)
         is_buried = max(signal.cn0_dbhz for signal in signals) < _BURIED_CN0_DBHZ
         if is_buried and self._patrols.take(self._second):
             self._take_up_strangers(samples.last(MEASURED_S), grid)
+
+    def _move_home(self, signals: list[Signal]) -> None:
+        """A channel that has locked on a jammer's carrier knows nothing of the codes' drift."""
+        has_bits = self._tracker.channels["edge_is_sure"]
+        sound = [s for s in signals if has_bits[s.prn - 1] and s.cn0_dbhz > _FAINT_CN0_DBHZ]
+        if len(sound) > len(signals) / 2:
+            self._drift_chips_s = statistics.median(signal.code_drift_chips_s for signal in sound)
+        self._home = window_around(signals)
+        if self._drift_chips_s is not None:
+            self._home = self._home._replace(code_drift_chips_s=self._drift_chips_s)
 
     def _seek_false_sky(self, samples: Baseband, grid: Records, signals: list[Signal]) -> None:
         self._sweep_is_due |= self._has_newcomer

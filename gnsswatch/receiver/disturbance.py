@@ -14,6 +14,7 @@ MIN_SHIFT_CHIPS = 0.025
 # The signs: most peaks vanish, most codes step the same way, or a third of the channels are upset at all.
 _COLLAPSE, _CODE_STEP, _JOLT = range(3)
 _MIN_WITNESS_CN0_DBHZ = 34.0
+_COLLAPSED_SHARE = 0.3  # a loss in the middle of an epoch leaves a quarter of the power
 # Otherwise an attack that keeps upsetting the channels would never be judged.
 _DEAF_AFTER_FALSE_ALARM_S = 3.0
 
@@ -46,7 +47,7 @@ class DisturbanceWatch:
 def _cast_votes(witness: Record, row: Record, votes: Floats) -> None:
     """Only what is sudden counts: a spoofer's pull or beat keeps a channel restless for long."""
     expected_snr = 10 ** (row.CN0 / 10) * EPOCH_S
-    if 0.2 * expected_snr * row.noise_floor > row.PC**2:
+    if _COLLAPSED_SHARE * expected_snr * row.noise_floor > row.PC**2:
         votes[_COLLAPSE] += 1
         votes[_JOLT] += 1
         return

@@ -12,9 +12,9 @@ from gnsswatch.bench.epoch_latency import Setting, measure_setting, scenario_wit
 from gnsswatch.bench.live_latency import measure_live
 from gnsswatch.bench.measuring import Say, cpu_name, scratch_folder
 from gnsswatch.bench.processes import run_python
+from gnsswatch.core.cores import usable_cores
 from gnsswatch.core.lanes import CPU_FEATURES, LANES
 from gnsswatch.core.version import __version__
-from gnsswatch.jobs.local import usable_cores
 from gnsswatch.store.files import read_versioned
 
 FORMAT_VERSION = 1

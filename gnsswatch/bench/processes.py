@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gnsswatch.core.cores import pinnable_cores
 from gnsswatch.core.errors import InputError, ToolError
 
 
@@ -38,11 +39,6 @@ def find_peer(name: str, given: str | None) -> str | None:
     if given and not found:
         raise InputError(f"--{name.replace('_', '-')} {given}: there is no such program.")
     return found
-
-
-def pinnable_cores() -> list[int]:
-    """None at all on a system that cannot hold a process to some of its cores."""
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 @contextmanager

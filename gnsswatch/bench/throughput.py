@@ -16,9 +16,10 @@ from gnsswatch.bench.measuring import (
     simulate_sky,
 )
 from gnsswatch.bench.pocket_sdr import at_fastest_pace, run_pocket_trk
-from gnsswatch.bench.processes import Finished, pinnable_cores, pinned, run_gnsswatch
+from gnsswatch.bench.processes import Finished, pinned, run_gnsswatch
 from gnsswatch.bench.receiver_run import ReceiverRun
 from gnsswatch.bench.scenario import FrontEnd, Site
+from gnsswatch.core.cores import pinnable_cores
 from gnsswatch.core.errors import InputError, ToolError
 from gnsswatch.core.samples import Datatype
 from gnsswatch.core.version import __version__

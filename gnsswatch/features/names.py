@@ -98,7 +98,7 @@ AGREED = ("skew", "code_kink_sigmas")
 """Before it is centred, what three quarters of the satellites reach with one sign is `sky_agreed_NAME`."""
 
 LOWS = ("unrest_sigmas", "held_pair_sigmas", "ripple_change_db", "turn_with_level_sigmas")
-"""Each has its second smallest as `sky_low_NAME`. Echoes leave some satellites alone, and a false sky none."""
+"""Each has its second smallest as `sky_low_NAME`. Echoes spare some satellites, and a false sky none."""
 
 SKY_NAMES = (
     *(name for name in CENTRED.values() if name),

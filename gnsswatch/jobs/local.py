@@ -14,10 +14,6 @@ from gnsswatch.core.errors import ToolError
 from gnsswatch.jobs.crew import Crew
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[Crew]:
     """Leaving waits for the jobs that have begun."""

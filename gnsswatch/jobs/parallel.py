@@ -7,9 +7,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from gnsswatch.core.cores import usable_cores
 from gnsswatch.core.errors import InputError
 from gnsswatch.jobs.crew import Crew
-from gnsswatch.jobs.local import processes, threads, usable_cores
+from gnsswatch.jobs.local import processes, threads
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")

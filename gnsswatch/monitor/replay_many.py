@@ -11,8 +11,8 @@ from pathlib import Path
 
 from gnsswatch.capture.options import RecordingOptions
 from gnsswatch.capture.site import DateLike, PositionLike, Site
+from gnsswatch.core.cores import usable_cores
 from gnsswatch.core.errors import InputError, ToolError
-from gnsswatch.jobs.local import usable_cores
 from gnsswatch.jobs.parallel import open_pool
 from gnsswatch.monitor.run_names import run_names
 from gnsswatch.receiver.workers import Workers

@@ -1,11 +1,11 @@
 """Sharing work between the calling thread and a few others."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from gnsswatch.core.cores import usable_cores
 from gnsswatch.core.errors import InputError
 
 _Item = TypeVar("_Item")
@@ -18,8 +18,7 @@ class Workers:
     def __init__(self, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise InputError(f"--threads must be 1 or more, not {threads}.")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.count = min(threads or _MAX_DEFAULT_THREADS, cores)
+        self.count = min(threads or _MAX_DEFAULT_THREADS, usable_cores())
         self._pool = ThreadPoolExecutor(max(self.count - 1, 1))
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

@@ -1,12 +1,15 @@
 """Fitting the two boosters of a `field` model: whether a channel is false, and of which kind."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gnsswatch.core.arrays import Floats32
+from gnsswatch.detector.model import CLASS_NAMES
 from gnsswatch.features.names import FIELD_NAMES
+from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training.rows import Rows, joined
 from gnsswatch.training.swarm import PAPER_BOUNDS, Range, Trial, Tuning, objective, tune_xgboost
 
@@ -88,14 +91,33 @@ def search(
     )
 
 
-def fit_falseness(rows: Rows, parameters: dict[str, Any], rounds: int) -> bytes:
-    return _boost(Rows(_telling(rows.features), np.sign(rows.labels), rows.weights), parameters, rounds)
-
-
-def fit_kinds(rows: Rows) -> bytes:
+def write_boosters(
+    folder: Path,
+    name: str,
+    runs: Sequence[Rows],
+    parameters: dict[str, Any],
+    rounds: int,
+    facts: dict[str, Any],
+) -> None:
+    """Fit both to these runs. `facts` go on the card."""
+    rows = joined(runs)
+    falseness = Rows(_telling(rows.features), np.sign(rows.labels), rows.weights)
     is_false = rows.labels > 0
-    false = Rows(rows.features[is_false], rows.labels[is_false] - 1, rows.weights[is_false])
-    return _boost(false, objective(3) | _KINDS, _KIND_ROUNDS)
+    kinds = Rows(rows.features[is_false], rows.labels[is_false] - 1, rows.weights[is_false])
+    files = {
+        BOOSTER: _boost(falseness, parameters, rounds),
+        KINDS: _boost(kinds, objective(3) | _KINDS, _KIND_ROUNDS),
+    }
+    training = facts | {
+        "scenarios": len(runs),
+        "rows": len(rows.labels),
+        "rounds": rounds,
+        "parameters": {key: value for key, value in parameters.items() if not isinstance(value, tuple)},
+    }
+    card = ModelCard(
+        name=name, version=version_of(files), features=FIELD_NAMES, classes=CLASS_NAMES, training=training
+    )
+    write_model_folder(folder, card, files)
 
 
 def _boost(rows: Rows, parameters: dict[str, Any], rounds: int) -> bytes:

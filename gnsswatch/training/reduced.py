@@ -13,13 +13,12 @@ from gnsswatch.bench.reduction import OUTPUTS, reduced
 from gnsswatch.bench.scenario import Scenario
 from gnsswatch.bench.simulator import Simulator
 from gnsswatch.core.records import Epochs
-from gnsswatch.detector.model import CLASS_NAMES, REDUCED_MODEL
+from gnsswatch.detector.model import REDUCED_MODEL
 from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.pipeline import receive
-from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training.curriculum import Run, all_runs
-from gnsswatch.training.field_model import FIXED, fit_falseness, fit_kinds
+from gnsswatch.training.field_model import FIXED, write_boosters
 from gnsswatch.training.rows import Rows, joined, labelled_rows
 from gnsswatch.training.swarm import objective
 
@@ -37,31 +36,13 @@ def reduced_rows(scenario: Scenario, run: Sequence[Epochs]) -> Rows:
         labelled_rows(scenario, list(reduced(run, scenario.seed, output))) for output in OUTPUTS.values()
     )
     rows.features[:, np.isin(FIELD_NAMES, _UNFAITHFUL)] = np.nan
+    rows.weights[rows.labels == 0] *= _AUTHENTIC_WEIGHT
     return rows
 
 
-def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> ModelCard:
-    rows = joined(runs)
-    rows.weights[rows.labels == 0] *= _AUTHENTIC_WEIGHT
-    files = {
-        BOOSTER: fit_falseness(rows, objective(2) | FIXED | _PARAMETERS, _ROUNDS),
-        KINDS: fit_kinds(rows),
-    }
-    card = ModelCard(
-        name="reduced",
-        version=version_of(files),
-        features=FIELD_NAMES,
-        classes=CLASS_NAMES,
-        training={
-            "data": "simulated, and reduced; labels come from each scenario's settings",
-            "scenarios": len(runs),
-            "rows": len(rows.labels),
-            "rounds": _ROUNDS,
-            "parameters": _PARAMETERS,
-        },
-    )
-    write_model_folder(folder, card, files)
-    return card
+def fit_reduced(runs: Sequence[Rows], folder: Path = REDUCED_MODEL) -> None:
+    facts = {"data": "simulated, and reduced; labels come from each scenario's settings"}
+    write_boosters(folder, "reduced", runs, objective(2) | FIXED | _PARAMETERS, _ROUNDS, facts)
 
 
 def _simulated_rows(run: Run) -> Rows:

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 from gnsswatch.bench.baselines import TUNED_BASELINES
 from gnsswatch.bench.simulator import Simulator
-from gnsswatch.detector.model import CLASS_NAMES, SHIPPED_MODEL
-from gnsswatch.features.field import FIELD_NAMES
+from gnsswatch.detector.model import SHIPPED_MODEL
 from gnsswatch.jobs.parallel import run_jobs
 from gnsswatch.monitor.pipeline import receive
-from gnsswatch.store.model_folder import BOOSTER, KINDS, ModelCard, version_of, write_model_folder
 from gnsswatch.training import baselines, field_model
 from gnsswatch.training.curriculum import Run, all_runs
-from gnsswatch.training.rows import Rows, joined, labelled_rows
+from gnsswatch.training.rows import Rows, labelled_rows
 from gnsswatch.training.swarm import Trial
 
 
@@ -42,26 +40,12 @@ def write_model(
     iterations: int = 4,
     on_trial: Callable[[Trial], None] | None = None,
 ) -> None:
-    tuning, rows = field_model.search(runs, particles, iterations, on_trial), joined(runs)
-    files = {
-        BOOSTER: field_model.fit_falseness(rows, tuning.parameters, tuning.rounds),
-        KINDS: field_model.fit_kinds(rows),
-    }
-    training = {
+    tuning = field_model.search(runs, particles, iterations, on_trial)
+    facts = {
         "data": "simulated; labels come from each scenario's settings",
-        "scenarios": len(runs),
-        "rows": len(rows.labels),
         "swarm": {"particles": particles, "iterations": iterations, "error": round(tuning.fitness, 5)},
-        "rounds": tuning.rounds,
-        "parameters": {
-            name: value for name, value in tuning.parameters.items() if not isinstance(value, tuple)
-        },
     }
-    version = version_of(files)
-    card = ModelCard(
-        name="field", version=version, features=FIELD_NAMES, classes=CLASS_NAMES, training=training
-    )
-    write_model_folder(folder, card, files)
+    field_model.write_boosters(folder, "field", runs, tuning.parameters, tuning.rounds, facts)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 from gnsswatch.bench.pocket_sdr import at_fastest_pace, run_pocket_trk
-from gnsswatch.bench.processes import pinnable_cores, pinned, run_timed
+from gnsswatch.bench.processes import pinned, run_timed
 from gnsswatch.bench.receiver_run import ReceiverRun
 from gnsswatch.bench.scenario import Site
 from gnsswatch.cli.main import run
+from gnsswatch.core.cores import pinnable_cores
 from gnsswatch.core.samples import Datatype
 
 TRUTH = Site().position

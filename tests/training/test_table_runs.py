@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import Watched, scenario
 from table_support import saved
 
-from gnsswatch import InputError, Simulator, replay
+from gnsswatch import InputError, Run, Simulator, replay
+from gnsswatch.bench.sigmf_writer import write_sigmf
 from gnsswatch.cli.main import run
 from gnsswatch.core.records import OBSERVABLE_NAMES
 from gnsswatch.features.pir import PIR_NAMES
@@ -61,8 +62,13 @@ def test_the_monitor_gives_what_classify_gives(runs, tmp_path):
 
 
 def test_a_field_model_alarms_on_a_recording_that_it_never_saw(runs, tmp_path):
-    alarms = Watched(attacked(3), model=trained(runs, tmp_path / "model", "field")).alarms
-    assert ONSET_S < alarms[0].t_s < ONSET_S + 4
+    model, recording = trained(runs, tmp_path / "model", "field"), write_sigmf(attacked(3), tmp_path / "sky")
+    flags = [str(recording), f"--model={model}", "--no-report"]
+    assert run(["replay", *flags, f"--out={tmp_path}/replayed"]) == 3
+    assert run(["monitor", *flags, "--speed=4", "--no-clips", f"--out={tmp_path}/live"]) == 3
+    replayed, live = (Run(tmp_path / name).summary for name in ("replayed", "live"))
+    assert ONSET_S < replayed.first_alarm_s == live.first_alarm_s < ONSET_S + 4
+    assert live.versions["model"].startswith("pir-pso-xgboost")
 
 
 def test_attack_times_label_their_span_and_satellites(tmp_path):

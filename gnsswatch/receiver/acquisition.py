@@ -11,7 +11,7 @@ from gnsswatch.core.constants import ALL_PRNS
 from gnsswatch.core.errors import InputError
 from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
 from gnsswatch.receiver.correlator import Replicas
-from gnsswatch.receiver.refinement import MEASURED_S, DriftMeasurement, Refiner, Signal
+from gnsswatch.receiver.refinement import CERTAIN_SCORE, MEASURED_S, DriftMeasurement, Refiner, Signal
 from gnsswatch.receiver.search import DEEP, QUICK, Depth, Peak, Snapshot, Window
 from gnsswatch.receiver.workers import Workers
 
@@ -29,6 +29,8 @@ COLD_PLAN = (
 )
 
 _MAX_DRIFT_MEASUREMENTS = 32
+# A marginal peak may be the cross-correlations of several satellites together, which blur its Doppler.
+_SAME_HZ, _ROUGHLY_SAME_HZ = 15.0, 100.0
 
 
 class InvertedSpectrumError(InputError):
@@ -148,5 +150,12 @@ def _misfit(drifts_chips_s: Floats, sigmas_chips_s: Floats) -> float:
 def _confirmed(
     refiner: Refiner, peaks: list[Peak], drift_chips_s: float, known: Sequence[Signal]
 ) -> list[Signal]:
-    signals = [signal for peak in peaks if (signal := refiner.confirm(peak, drift_chips_s))]
-    return [signal for signal in signals if not signal.may_be_cross_correlation([*known, *signals])]
+    scored = [(signal, peak.score) for peak in peaks if (signal := refiner.confirm(peak, drift_chips_s))]
+    others = [*known, *(signal for signal, _ in scored)]
+    return [
+        signal
+        for signal, score in scored
+        if not signal.may_be_cross_correlation(
+            others, _SAME_HZ if score > CERTAIN_SCORE else _ROUGHLY_SAME_HZ
+        )
+    ]

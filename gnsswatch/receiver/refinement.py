@@ -22,9 +22,11 @@ from gnsswatch.receiver.search import Peak
 
 MEASURED_S = 0.04
 MIN_LEVEL_HZ = 10**3.05
+CERTAIN_SCORE = 7.5
 
-_CERTAIN_SCORE = 7.5
 _SEGMENT_PERIODS = 20
+# The search's Doppler is wrong only on a sidelobe, where the true one has 2.5 times the level or more.
+_SEARCH_FAVOUR = 1.5
 _MAX_DRIFT_CHIPS_S = 225.0  # twice 100 ppm: an oscillator that far off, seen in an inverted spectrum
 # C/A codes cross-correlate at up to -21 dB, where the Dopplers differ by whole kilohertz.
 _MAX_CROSS_CORRELATION = 10**-1.7
@@ -59,7 +61,7 @@ class Signal:
         delay_samples = chips * self.period_samples(rate_hz) / CODE_CHIPS
         return replace(self, code_start_sample=self.code_start_sample + delay_samples)
 
-    def may_be_cross_correlation(self, others: Iterable["Signal"], tolerance_hz: float = 15.0) -> bool:
+    def may_be_cross_correlation(self, others: Iterable["Signal"], tolerance_hz: float) -> bool:
         return any(
             self.level_hz < other.level_hz * _MAX_CROSS_CORRELATION
             and abs(math.remainder(self.doppler_hz - other.doppler_hz, 1 / CODE_PERIOD_S)) < tolerance_hz
@@ -93,7 +95,7 @@ class Refiner:
         signal = self._centred(signal, self._opening)
         if not signal.level_hz > MIN_LEVEL_HZ:
             return None
-        if peak.score > _CERTAIN_SCORE:
+        if peak.score > CERTAIN_SCORE:
             return signal
         # A marginal peak has to show again in samples that the search did not see.
         unseen = self.samples._replace(begin=math.ceil(peak.searched_to_sample)).first(MEASURED_S)
@@ -153,8 +155,10 @@ class Refiner:
         # Squaring removes the data bits, and leaves the Doppler known only to a multiple of 500 Hz.
         spectrum = np.abs(np.fft.fft(self._taps(signal, self._opening)[:, PROMPT] ** 2, 512))
         doppler_hz = signal.doppler_hz + float(np.fft.fftfreq(512, CODE_PERIOD_S)[spectrum.argmax()]) / 2
-        choices = [replace(signal, doppler_hz=doppler_hz + 500.0 * step) for step in range(-3, 4)]
-        return max(choices, key=lambda choice: self._level_hz(self._taps(choice, self._opening)))
+        choices = {step: replace(signal, doppler_hz=doppler_hz + 500.0 * step) for step in range(-3, 4)}
+        levels_hz = {step: self._level_hz(self._taps(one, self._opening)) for step, one in choices.items()}
+        levels_hz[0] *= _SEARCH_FAVOUR
+        return choices[max(levels_hz, key=levels_hz.__getitem__)]
 
     def _centred(self, signal: Signal, samples: Baseband) -> Signal:
         """Move the code until the taps half a chip either side of prompt are equal."""

@@ -50,6 +50,8 @@ def true_signals(described, t_s):
 
 @dataclass
 class ArraySource:
+    is_at_hand = True
+
     raw: np.ndarray
     sample_format: SampleFormat
     block_samples: int = 1 << 20

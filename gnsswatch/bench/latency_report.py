@@ -69,9 +69,9 @@ def _sentences(result: Latency) -> Iterator[str]:
         vectors = ", ".join(machine.vector_instructions) or "no vector instructions listed"
         versions = ", ".join(f"{name} {number}" for name, number in machine.versions.items())
         yield f"{machine.cpu}, {machine.cores} cores; {vectors}; {versions}."
-    if result.start_up_s is not None:
+    if result.start_up_s is not None and result.compilation_s is not None:
         yield f"Start-up takes {result.start_up_s:.1f} s. Compiling adds {result.compilation_s:.0f} s, once."
-    if result.epochs:
+    if result.epochs and None not in (result.median_ms, result.p99_ms, result.worst_ms):
         yield (
             f"Live, {result.epochs} epochs: median {result.median_ms:.0f} ms, p99 {result.p99_ms:.0f} ms "
             f"(the target is {TARGET_MS:g}), worst {result.worst_ms:.0f} ms."

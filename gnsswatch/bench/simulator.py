@@ -57,6 +57,7 @@ class Simulator:
     """
 
     start_s = 0.0
+    is_at_hand = True
 
     def __init__(
         self, scenario: Scenario, name: str = "simulation", *, feeds: list[Feed] | None = None

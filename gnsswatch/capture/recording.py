@@ -38,6 +38,8 @@ class Recording:
     origin_s: float = 0.0
     baseline: object = field(default=None, repr=False)
     """That of a clip, as its metadata has it."""
+    is_at_hand: bool = False
+    """Whether samples never keep their reader waiting, as they may in a pipe."""
 
     @property
     def start_s(self) -> float:
@@ -106,6 +108,7 @@ def open_recording(path: str | os.PathLike[str], options: RecordingOptions | Non
         read=container.read,
         origin_s=container.origin_s,
         baseline=container.baseline,
+        is_at_hand=total_samples is not None,
     )
 
 

@@ -1,6 +1,7 @@
 """The `gnsswatch` command, and how each kind of failure reaches the user."""
 
 import gc
+import io
 import os
 import re
 import sys
@@ -77,6 +78,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make a great many objects that live to the end; collecting among them is wasted time.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

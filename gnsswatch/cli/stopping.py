@@ -79,6 +79,7 @@ class StoppableSource:
         )
         self.start_s, self.duration_s = source.start_s, source.duration_s
         self.baseline = getattr(source, "baseline", None)
+        self.is_at_hand = getattr(source, "is_at_hand", False)
 
     def blocks(self) -> Iterator["RawSamples"]:
         return self._stop.guard(self._source.blocks(), may_stall=self._may_stall)

@@ -20,7 +20,7 @@ from gnsswatch.core.orbits import EPHEMERIS
 from gnsswatch.core.samples import IqSource
 from gnsswatch.monitor.learnt import plain, restore
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextlib.contextmanager
@@ -81,9 +81,13 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
         """Raises `ValueError`."""
         if (saved := getattr(source, "baseline", None)) is None:
             return None
-        if (found := msgspec.convert(saved, dict[str, Any]).get("format_version")) != FORMAT_VERSION:
-            raise ValueError(f"it has format version {found}, and this gnsswatch reads {FORMAT_VERSION}")
-        return msgspec.convert(saved, cls)
+        if (found := msgspec.convert(saved, dict[str, Any]).get("format_version")) not in (1, FORMAT_VERSION):
+            raise ValueError(f"it has format version {found}, and this gnsswatch reads 1 to {FORMAT_VERSION}")
+        baseline = msgspec.convert(saved, cls)
+        if found == 1:
+            with contextlib.suppress(KeyError):  # what else it lacks is reported when it is restored
+                baseline.learnt["field"]["tuner"]["held_agreed_sigmas"] = [0.0]
+        return baseline
 
     def site_under(self, given: Site) -> Site:
         """What the user gives now counts for more than what the run was told."""

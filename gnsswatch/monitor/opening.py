@@ -39,7 +39,7 @@ class Opening:
 
     def keep(self, block: RawSamples) -> None:
         if not self.is_complete:
-            self._blocks.append(block[: self._missing])
+            self._blocks.append(block[: self._missing].copy())
             self._missing -= block.size
 
     def release(self) -> None:

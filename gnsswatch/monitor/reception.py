@@ -22,8 +22,8 @@ class Reception:
         self, source: IqSource, site: Site | None, threads: int | None, stopwatch: Stopwatch = IDLE_STOPWATCH
     ) -> None:
         workers = Workers(threads)
-        # What has no known end may come in real time, and its verdicts must not wait for later samples.
-        self._looks_ahead = workers.count > 1 and source.duration_s is not None
+        # Other sources may come in real time, and their verdicts must not wait for later samples.
+        self._looks_ahead = workers.count > 1 and getattr(source, "is_at_hand", False)
         self._intake = Intake(source.sample_format, source.start_s)
         self.rate_hz = self._intake.rate_hz
         self.receiver = Receiver(

@@ -1,13 +1,13 @@
 """Many recordings, side by side, each into a run folder of its own."""
 
 import contextlib
-import itertools
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 from gnsswatch.capture.options import RecordingOptions
 from gnsswatch.capture.site import DateLike, PositionLike, Site
@@ -20,6 +20,7 @@ from gnsswatch.store.files import require_unused
 from gnsswatch.store.run_folder import Run, Summary
 
 _GO_ON = "go-on"
+_Outcome: TypeAlias = tuple[Summary | None, InputError | ToolError | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,26 +71,16 @@ def replay_many(
     jobs = [_Job(one.recording.absolute(), folder) for folder, one in results.items()]
     with _workshop(out.absolute()) as workshop:
         replayer = _Replayer(options or RecordingOptions(), site, model_folder, threads, report, workshop)
-        go_on = workshop / _GO_ON
         files = [*(job.recording for job in jobs), *filter(None, [model_folder]), workshop]
-        waiting = itertools.takewhile(lambda _: go_on.exists(), jobs)
-        with open_pool(replayer, workers=workers, scheduler=scheduler, files=files) as pool:
-            while True:
-                try:
-                    if should_stop():
-                        go_on.unlink(missing_ok=True)
-                    pool.fill(waiting)
-                    if not pool.is_busy:
-                        return list(results.values())
-                    finished = pool.finished()
-                    for job, (summary, error) in finished:
-                        results[job.folder] = replace(results[job.folder], summary=summary, error=error)
-                    for job, _ in finished:
-                        on_replayed(results[job.folder])
-                except KeyboardInterrupt:
-                    if not go_on.exists():
-                        raise
-                    go_on.unlink()
+
+        def record(job: _Job, outcome: _Outcome) -> None:
+            results[job.folder] = replace(results[job.folder], summary=outcome[0], error=outcome[1])
+
+        def tell(job: _Job) -> None:
+            on_replayed(results[job.folder])
+
+        _Batch(replayer, scheduler, files, record, tell, should_stop).run(jobs, workers)
+    return list(results.values())
 
 
 def _checked(recordings: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -139,7 +130,7 @@ class _Replayer:
     report: bool
     workshop: Path
 
-    def __call__(self, job: _Job) -> tuple[Summary | None, InputError | ToolError | None]:
+    def __call__(self, job: _Job) -> _Outcome:
         error: InputError | ToolError | None = None
         try:
             if (self.workshop / _GO_ON).exists():
@@ -177,3 +168,63 @@ class _Replayer:
     def _heed_stop(self, block: object) -> None:
         if not (self.workshop / _GO_ON).exists():
             raise KeyboardInterrupt
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Sees every job to an outcome, whatever becomes of the workers."""
+
+    replayer: _Replayer
+    scheduler: str | None
+    files: list[Path]
+    record: Callable[[_Job, _Outcome], None]
+    tell: Callable[[_Job], None]
+    should_stop: Callable[[], bool]
+
+    def run(self, jobs: list[_Job], workers: int | None) -> None:
+        """One local worker's death ends the others' jobs too, so each is tried again, alone."""
+        waiting = iter(jobs)
+        while lost := self._serve(waiting, workers):
+            if self.scheduler:  # it has repeated them itself, or is gone
+                lost |= dict.fromkeys(waiting, next(iter(lost.values())))
+            for job, error in lost.items():
+                if self.scheduler or self._serve(iter([job]), 1):
+                    self.record(job, (None, ToolError(f"{job.recording}: {error}")))
+                    self.tell(job)
+
+    def _serve(self, jobs: Iterator[_Job], workers: int | None) -> dict[_Job, ToolError]:
+        """Until the jobs are done, or the workers are lost. Returns the jobs that were lost with them."""
+        go_on = self.replayer.workshop / _GO_ON
+        begun: list[_Job] = []
+
+        def drawn() -> Iterator[_Job]:
+            while go_on.exists() and (job := next(jobs, None)):
+                begun.append(job)
+                yield job
+
+        waiting = drawn()
+        try:
+            with open_pool(
+                self.replayer, workers=workers, scheduler=self.scheduler, files=self.files
+            ) as pool:
+                while True:
+                    try:
+                        if self.should_stop():
+                            go_on.unlink(missing_ok=True)
+                        pool.fill(waiting)
+                        if not pool.is_busy:
+                            return {}
+                        finished = pool.finished()
+                        for job, outcome in finished:
+                            begun.remove(job)
+                            self.record(job, outcome)
+                        for job, _ in finished:
+                            self.tell(job)
+                    except KeyboardInterrupt:
+                        if not go_on.exists():
+                            raise
+                        go_on.unlink()
+        except ToolError as error:
+            if not begun:
+                raise
+            return dict.fromkeys(begun, error)

@@ -65,6 +65,8 @@ class Intake:
         while (count := self._epochs_waiting()) >= (1 if self._epochs_done else TICK_EPOCHS):
             ends_tick = (self._epochs_done + count) % TICK_EPOCHS == 0
             yield self._convert(count, ends_tick)
+        if self._waiting:  # the source may fill the same buffer again
+            self._waiting[-1] = self._waiting[-1].copy()
 
     def finish(self) -> Iterator[Piece]:
         """Call at the end of the input, for one that is shorter than a tick."""

@@ -103,10 +103,20 @@ def test_a_baseline_of_another_version_goes_by_name_and_says_what_it_lacks(pushe
     assert watched.alarms
 
 
+def test_a_baseline_of_format_1_opens_whole(pushed, tmp_path):
+    def change(baseline):
+        baseline["format_version"] = 1
+        del baseline["learnt"]["field"]["tuner"]["held_agreed_sigmas"]
+
+    watched = Watched(edited(pushed[2], tmp_path, change))
+    assert not [event for event in watched.events if "lacks" in event.evidence]
+    assert watched.alarms
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda baseline: baseline.update(format_version=2), "format version 2"),
+        (lambda baseline: baseline.update(format_version=3), "format version 3"),
         (lambda baseline: baseline.update(learnt={"field": 3}), "Expected `object`"),
         (lambda baseline: baseline["learnt"]["field"]["channels"].update(epochs=[-1] * 32), "not a count"),
         (lambda baseline: baseline["learnt"]["field"]["channels"].update(snr="much"), "much"),

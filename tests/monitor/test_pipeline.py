@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from support import ArraySource, Watched, scenario, simulate
 
-from gnsswatch import load_scenario
+from gnsswatch import load_scenario, watch
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, random_scenario
 
 
@@ -23,6 +23,29 @@ def test_results_depend_on_neither_block_size_nor_threads(front_end):
         assert_frame_equal(pieces.band, whole.band, check_exact=True)
         assert_array_equal(pieces.spectra_db, whole.spectra_db)
         assert pieces.events == whole.events
+
+
+class Refilling(ArraySource):
+    """As a radio's driver does, it waits for its samples and reuses one buffer."""
+
+    is_at_hand, delivered_s = False, 0.0
+
+    def blocks(self):
+        buffer = None
+        for block in super().blocks():
+            buffer = block.copy() if buffer is None else buffer
+            buffer[: block.size] = block
+            self.delivered_s += block.size / 2 / self.sample_format.sample_rate_hz
+            yield buffer[: block.size]
+
+
+def test_a_source_that_waits_is_not_read_ahead_and_may_reuse_its_buffer():
+    described = scenario(3)
+    raw, sample_format = simulate(described), described.front_end.sample_format
+    source = Refilling(raw, sample_format, 30_011)
+    assert max(source.delivered_s - block.t_s for block in watch(source, threads=2)) < 0.22
+    refilled = Watched(Refilling(raw, sample_format, 30_011))
+    assert_frame_equal(refilled.rows, Watched(ArraySource(raw, sample_format)).rows, check_exact=True)
 
 
 @pytest.mark.parametrize("name", ["simplistic", "intermediate", "sophisticated"])

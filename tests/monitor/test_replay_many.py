@@ -105,6 +105,35 @@ def test_ctrl_c_ends_the_running_one_in_good_order_and_begins_no_more(skies, tmp
     assert "1 not begun" in said
 
 
+def test_a_killed_worker_costs_no_recording(skies, tmp_path):
+    command = [*COMMAND, "replay", skies / "false", skies / "true", "--workers=1", "--no-report"]
+    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True) as process:
+        while not any(tmp_path.glob("*/*/false/summary.json")) and process.poll() is None:
+            time.sleep(0.005)
+        for child in psutil.Process(process.pid).children():
+            if "spawn_main" in " ".join(child.cmdline()):
+                child.kill()
+        said = process.communicate(timeout=240)[0]
+    assert (process.returncode, names_in(tmp_path)) == (3, ["false", "true"])
+    assert "1 spoofing, 1 authentic." in said
+    assert Run(tmp_path / "false").summary.duration_s == pytest.approx(20, abs=0.03)
+
+
+def test_a_name_that_is_not_text_costs_no_verdict(skies, tmp_path):
+    recording = tmp_path / os.fsdecode(b"h\xf6he.bin")
+    recording.symlink_to(skies / "true.sigmf-data")
+    told = open_recording(skies / "true").sample_format
+    flags = [f"--format={told.datatype}", f"--rate={told.sample_rate_hz}", "--workers=1"]
+    done = subprocess.run(
+        [*COMMAND, "replay", recording, *flags, "--out", tmp_path / "runs"],
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8:strict"},
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"1 authentic." in done.stdout
+
+
 def test_the_api_keeps_what_it_has_after_a_keyboard_interrupt(skies, tmp_path):
     def interrupt(replayed):
         raise KeyboardInterrupt

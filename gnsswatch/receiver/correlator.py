@@ -83,13 +83,32 @@ def _tap_place(replica: Replica, into_code_samples: float, tap: int) -> int:
 
 
 @step
-def _summed_periods(samples: Baseband, at: int, length: int, count: int, advance: complex) -> Lanes:
-    """Period n is turned by `advance ** n`. Clenshaw's recurrence halves the multiplications."""
-    later = last = spread(0j)
+def _summed_periods(
+    samples: Baseband, at: int, length: int, count: int, advance: complex
+) -> tuple[Lanes, Lanes]:
+    """Period n is turned by `advance ** n`. Clenshaw's recurrence halves the multiplications.
+
+    Each of its steps waits for the one before, so two vectors go side by side.
+    """
+    later = last = next_later = next_last = spread(0j)
     twice_cos = np.float32(2 * advance.real)
     for period in range(count - 1, 0, -1):
-        later, last = load_packed(samples.iq, at + period * length) - last + later * twice_cos, later
-    return load_packed(samples.iq, at) - last + later * advance  # type: ignore[no-any-return]
+        place = at + period * length
+        later, last = load_packed(samples.iq, place) - last + later * twice_cos, later
+        next_later, next_last = (
+            load_packed(samples.iq, place + LANES) - next_last + next_later * twice_cos,
+            next_later,
+        )
+    return (
+        load_packed(samples.iq, at) - last + later * advance,
+        load_packed(samples.iq, at + LANES) - next_last + next_later * advance,
+    )
+
+
+@step
+def _store_turned(out: Floats32, at: int, pair: tuple[Lanes, Lanes], turn: Lanes, onward: complex) -> None:
+    store(out[0], out[1], at, pair[0] * turn)
+    store(out[0], out[1], at + LANES, pair[1] * (turn * onward))
 
 
 @step
@@ -97,18 +116,17 @@ def _wipe_off(
     samples: Baseband, first: int, length: int, count: int, cycles: float, per_sample: float, out: Floats32
 ) -> None:
     """Sum `count` periods from `first` on, where the carrier's phase is `cycles`, and remove the carrier."""
-    out_i, out_q = out[0], out[1]
     advance, onward = phasor(-per_sample * length), phasor(-per_sample * LANES)
-    opening = phasor_lanes(-cycles, -per_sample, out_i)
-    # The vectors at both ends overlap the rest, which lie where none straddles two cache lines.
-    skipped, last = -first % LANES, length - LANES
+    opening, by_pair = phasor_lanes(-cycles, -per_sample, out[0]), onward * onward
+    # The pairs at both ends overlap the rest, which lie where no vector straddles two cache lines.
+    skipped, last = -first % (2 * LANES), length - 2 * LANES
     turn = opening * phasor(-per_sample * skipped)
-    for n in range(skipped, last, LANES):
-        store(out_i, out_q, n, _summed_periods(samples, first + n, length, count, advance) * turn)
-        turn *= onward
+    for n in range(skipped, last, 2 * LANES):
+        _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
+        turn *= by_pair
     for n, turn in ((np.int64(0), opening), (last, opening * phasor(-per_sample * last))):
-        store(out_i, out_q, n, _summed_periods(samples, first + n, length, count, advance) * turn)
-    store(out_i, out_q, length, spread(0j))
+        _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
+    store(out[0], out[1], length, spread(0j))
 
 
 @step

@@ -17,6 +17,7 @@ from gnsswatch.receiver.baseband import SILENCE_POWER, noise_weights, tap_noise_
 _MIN_DECIMATED_RATE_HZ = 4e6
 _TAPS_PER_PHASE = 6
 _CACHED_SAMPLES = 2048  # so many raw ones at a time stay in the first cache through all the steps
+_COUNTED_COMPONENTS = 1 << 15  # their count fits 16 bits, of which a register holds many
 
 _STATE = np.dtype([("scale", "f8"), ("mixer_cycles", "f8")])
 
@@ -133,10 +134,13 @@ def _clipped_fraction(raw: RawSamples, lowest: float, highest: float) -> float:
     if math.isnan(lowest):
         return math.nan
     low, high = raw.dtype.type(lowest), raw.dtype.type(highest)
-    count = np.float32(0)
-    for n in range(raw.size):
-        count += np.float32(1) if (raw[n] == low) | (raw[n] == high) else np.float32(0)
-    return float(count) / raw.size
+    count = 0
+    for start in range(0, raw.size, _COUNTED_COMPONENTS):
+        run, clipped = raw[start : start + _COUNTED_COMPONENTS], np.uint16(0)
+        for n in range(run.size):
+            clipped = np.uint16(clipped + np.uint16((run[n] == low) | (run[n] == high)))
+        count += int(clipped)
+    return count / raw.size
 
 
 @step

@@ -1,5 +1,7 @@
 """A range's way: replay its recordings, train on the run folders, and monitor with the result."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,6 +71,15 @@ def test_a_field_model_alarms_on_a_recording_that_it_never_saw(runs, tmp_path):
     replayed, live = (Run(tmp_path / name).summary for name in ("replayed", "live"))
     assert ONSET_S < replayed.first_alarm_s == live.first_alarm_s < ONSET_S + 4
     assert live.versions["model"].startswith("pir-pso-xgboost")
+
+
+def test_a_run_of_a_release_with_fewer_features_still_trains(runs, tmp_path):
+    copies = shutil.copytree(runs, tmp_path / "runs")
+    for part in (copies / "run2" / "observables.parquet").iterdir():
+        pd.read_parquet(part).drop(columns="sky_low_unrest_sigmas").to_parquet(part)
+    model = trained(copies, tmp_path / "model", "field")
+    assert "lack sky_low_unrest_sigmas: left out" in (model / "report.html").read_text()
+    assert Watched(attacked(3), model=model).alarms[0].t_s > ONSET_S
 
 
 def test_attack_times_label_their_span_and_satellites(tmp_path):

@@ -14,6 +14,7 @@ from gnsswatch.core.arrays import Floats, Integers
 from gnsswatch.core.constants import EPOCH_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.detector.model import CLASS_NAMES
+from gnsswatch.features.names import FIELD_NAMES
 from gnsswatch.training.splits import GROUPED, Split, group_classes, grouped_split, split_of
 from gnsswatch.training.tables.attack_times import labels_of, read_attack_times
 from gnsswatch.training.tables.settings import Grouping, Settings
@@ -52,10 +53,15 @@ def read_material(
     attacks_of = dict(zip(runs, read_attack_times(attacks).by_run(runs), strict=True)) if attacks else {}
 
     parts, facts, notes, scenario_count = [], [], [], 0
+    is_lacking = np.zeros(len(names), np.bool_)
     for path in paths:
-        table = read_table(path, names, window_epochs, needs_labels=path not in attacks_of)
-        t_s = table.column(TIME if path in attacks_of else "RX")
-        if path in attacks_of:
+        is_run = path in attacks_of
+        table = read_table(
+            path, names, window_epochs, needs_labels=not is_run, may_lack=FIELD_NAMES if is_run else ()
+        )
+        is_lacking |= [table.lacks(name) for name in names]
+        t_s = table.column(TIME if is_run else "RX")
+        if is_run:
             labels = labels_of(attacks_of[path], t_s, table.column("PRN"))
         else:
             labels = table.column(LABEL).astype(np.int64)
@@ -67,6 +73,9 @@ def read_material(
         facts.append({"path": shown(path), **msgspec.to_builtins(table.counts), "stretches": stretches})
         notes += _notes(table, window_epochs)
     features, labels, scenarios, t_s = map(np.concatenate, zip(*parts, strict=True))
+    if is_lacking.any():
+        features[:, is_lacking] = np.nan  # in every run, or a model would tell the runs apart by them
+        notes.append(f"Runs of an earlier release lack {', '.join(np.array(names)[is_lacking])}: left out.")
     _require_classes(counts := np.bincount(labels, minlength=len(CLASS_NAMES)))
     return Material(
         features=features,

@@ -66,10 +66,15 @@ class Table:
         stand_ins[self.copies] = stand_ins[self.originals]
         return stand_ins
 
+    def lacks(self, name: str) -> bool:
+        return name in FIELD_NAMES and name not in self.given.numbers
+
     def column(self, name: str) -> NDArray[Any]:
         """Of the used rows. An observable has the receiver's precision, so that it equals a streamed one."""
         if name in PIR_NAMES:
             return self.residuals[name]
+        if self.lacks(name):
+            return np.full(len(self.used), np.nan, np.float32)
         values = self.given.numbers[name][self.used]
         return values.astype(OBSERVATION[name], copy=False) if name in OBSERVABLE_NAMES else values
 
@@ -83,12 +88,21 @@ class Table:
 
 
 def read_table(
-    path: Path, features: Sequence[str], window_epochs: int = 10, *, needs_labels: bool = False
+    path: Path,
+    features: Sequence[str],
+    window_epochs: int = 10,
+    *,
+    needs_labels: bool = False,
+    may_lack: Sequence[str] = (),
 ) -> Table:
-    """A file or a run folder, for a model that takes these features. Raises `InputError`."""
+    """A file or a run folder, for a model that takes these features. Raises `InputError`.
+
+    Of the `field` features in `may_lack`, those that it has no column for are unknown.
+    """
     field = [name for name in features if name in FIELD_NAMES]
     required = [*([LABEL] if needs_labels else []), *dict.fromkeys([_JUDGED, *field] if field else [])]
-    optional = [name for name in (LABEL, TIME, _LOCK, _JUDGED) if name not in required]
+    required = [name for name in required if name == _JUDGED or name not in may_lack]
+    optional = [name for name in dict.fromkeys((LABEL, TIME, _LOCK, _JUDGED, *field)) if name not in required]
     given = read_rows(path, required, optional, {LABEL: max(SignalClass)})
     numbers = given.numbers
 

@@ -56,7 +56,7 @@ class _LoadingContext:
         rtsys.initialize(self._context)
 
 
-class _Cache(FunctionCache):
+class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         return super().load_overload(sig, _LoadingContext(target_context))
 

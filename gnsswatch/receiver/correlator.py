@@ -124,7 +124,7 @@ def _wipe_off(
     for n in range(skipped, last, 2 * LANES):
         _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
         turn *= by_pair
-    for n, turn in ((np.int64(0), opening), (last, opening * phasor(-per_sample * last))):
+    for n, turn in ((int(np.int64(0)), opening), (last, opening * phasor(-per_sample * last))):
         _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
     store(out[0], out[1], length, spread(0j))
 

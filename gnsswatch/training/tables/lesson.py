@@ -104,4 +104,4 @@ def undersample(labels: Integers, counts: Integers, seed: int) -> Integers:
 
     wanted = {number: int(counts[number]) for number in np.unique(labels).tolist()}
     sampler = RandomUnderSampler(sampling_strategy=wanted, random_state=seed)
-    return np.sort(sampler.fit_resample(np.arange(len(labels))[:, None], labels)[0][:, 0])
+    return np.asarray(np.sort(sampler.fit_resample(np.arange(len(labels))[:, None], labels)[0][:, 0]))

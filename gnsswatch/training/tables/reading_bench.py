@@ -47,7 +47,7 @@ def pandas_residuals(table: "pd.DataFrame", groups: list[str], window: int = 10)
         res_CN0_jump=steps.CN0.abs(),
         res_TOW=steps.TOW,
         res_TCD_jump=steps.TCD.abs(),
-        res_RX_var=stretches.RX.rolling(window + 1).var().droplevel(groups),
+        res_RX_var=stretches.RX.rolling(window + 1).var().droplevel([*groups]),
         res_CN0_slope=stretches.CN0.diff(window),
     )
 

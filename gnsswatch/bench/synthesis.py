@@ -12,7 +12,7 @@ from gnsswatch.core.codes import ca_chips, phase_table, table_phases
 from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, PERIODS_PER_BIT, PRN_COUNT
 from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.lanes import LANES, aligned_zeros, load, store, weighted
-from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor
+from gnsswatch.core.phasors import RUN_SAMPLES, fill_phasors, phasor, product, scaled
 
 _WAVEFORM_PEAK = 90  # leaves room in eight bits for the filter's ringing
 _STEPS_PER_CHIP = 64
@@ -111,7 +111,7 @@ def _add_blocks(
             b += weighted(load(cos, sin, row + LANES) * turn, tables, at + LANES)
             c += weighted(load(cos, sin, row + 2 * LANES) * turn, tables, at + 2 * LANES)
             d += weighted(load(cos, sin, row + 3 * LANES) * turn, tables, at + 3 * LANES)
-            turns[signal] = turn * onward[signal]
+            turns[signal] = product(turn, onward[signal])
         for place, lanes in enumerate((a, b, c, d)):
             store(i, q, n + place * LANES, lanes)
 
@@ -131,7 +131,7 @@ def _add_singly(
         for n in range(first, end):
             i[n] += code[n] * turn.real
             q[n] += code[n] * turn.imag
-            turn *= advance
+            turn = product(turn, advance)
 
 
 def signal_room(count: int) -> Floats32:
@@ -177,9 +177,9 @@ def add_signals(
             row = (prns[signal] - 1) * phases + int((place - int(place)) * phases)
             places[signal] = row * columns + int(place)
             bit = min(max(int(position * (1 / PERIODS_PER_BIT)), 0), bits.shape[1] - 2)
-            unsigned = carriers[signal] * (amplitude[signal, knot] + level_per_sample[signal] * start)
-            turns[signal] = turn = unsigned * bits[signal, bit]
-            carriers[signal] *= advances[signal]
+            unsigned = scaled(carriers[signal], amplitude[signal, knot] + level_per_sample[signal] * start)
+            turns[signal] = turn = scaled(unsigned, bits[signal, bit])
+            carriers[signal] = product(carriers[signal], advances[signal])
 
             # Two things are left to do sample by sample: a last part of a block, and a change of bit.
             left_periods = (bit + 1) * PERIODS_PER_BIT - position

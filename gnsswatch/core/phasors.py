@@ -19,12 +19,24 @@ def phasor(cycles: float) -> complex:
 
 
 @step
+def product(a: complex, b: complex) -> complex:
+    """For inner loops. From Python 3.14 on, `*` minds infinities, and numba makes a call of it."""
+    return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+@step
+def scaled(a: complex, factor: float) -> complex:
+    """As `product`, with a real number."""
+    return complex(a.real * factor, a.imag * factor)
+
+
+@step
 def phasor_lanes(first_cycles: float, cycles_per_lane: float, room: Floats32) -> Lanes:
     """`room` takes two floats for each lane."""
     turn, advance = phasor(first_cycles), phasor(cycles_per_lane)
     for lane in range(LANES):
         room[lane], room[LANES + lane] = turn.real, turn.imag
-        turn *= advance
+        turn = product(turn, advance)
     return load(room, room[LANES:], 0)  # type: ignore[no-any-return]
 
 
@@ -44,7 +56,7 @@ def fill_phasors(cos: Floats32, sin: Floats32, cycles_per_sample: float) -> None
     filled = 1
     while filled < cos.size:
         turn_into(cos, sin, turn, cos[filled : 2 * filled], sin[filled : 2 * filled])
-        turn *= turn
+        turn = product(turn, turn)
         filled *= 2
 
 
@@ -68,4 +80,4 @@ def mix(i: Floats32, q: Floats32, first_cycles: float, cycles_per_sample: float,
     turn, advance = phasor(first_cycles), phasor(cycles_per_sample * RUN_SAMPLES)
     for start in range(0, i.size, RUN_SAMPLES):
         _mix_run(i[start : start + RUN_SAMPLES], q[start : start + RUN_SAMPLES], cos, sin, turn)
-        turn *= advance
+        turn = product(turn, advance)

@@ -117,6 +117,8 @@ class CompiledTrees:
 
 def compile_trees(booster_json: bytes) -> CompiledTrees:
     """Compile a classifier that XGBoost saved as JSON. Raises `InputError`."""
+    # To part the missing values from all others, XGBoost splits at an infinity, which JSON does not have.
+    booster_json = booster_json.replace(b"Infinity", b"1E39")
     try:
         return _compile(msgspec.json.decode(booster_json, type=_Document).learner)
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
@@ -178,6 +180,8 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
     left, right, feature, default_left, condition = (
         np.array([value for tree in trees for value in getattr(tree, name)]) for name in names
     )
+    with np.errstate(over="ignore"):
+        condition = condition.astype(np.float32)
     owner, first = np.repeat(np.arange(len(trees)), sizes), np.cumsum(sizes) - sizes
 
     cover = np.array([value for t in trees for value in t.sum_hessian or [1.0] * len(t.left_children)])

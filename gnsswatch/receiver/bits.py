@@ -5,6 +5,7 @@ import math
 from gnsswatch.core.arrays import Complexes, Record
 from gnsswatch.core.constants import PERIODS_PER_BIT
 from gnsswatch.core.jit import step
+from gnsswatch.core.phasors import scaled
 from gnsswatch.core.records import PROMPT, TAP_COUNT
 from gnsswatch.receiver.channel import BIT_RING, NO_EDGE
 
@@ -36,7 +37,7 @@ def add_to_sums(channel: Record, taps: Complexes, noise_power: float, periods: i
     if not channel.has_whole_bit:
         weight = math.copysign(periods, taps[PROMPT].real)
         for tap in range(TAP_COUNT):
-            channel.signless_sum[tap] += weight * taps[tap]
+            channel.signless_sum[tap] += scaled(taps[tap], weight)
         channel.signless_noise += noise_power * periods
         channel.signless_periods += periods
     if channel.bit_edge == NO_EDGE:
@@ -45,7 +46,7 @@ def add_to_sums(channel: Record, taps: Complexes, noise_power: float, periods: i
         channel.bit_sum[:] = 0
         channel.bit_noise = 0.0
     for tap in range(TAP_COUNT):
-        channel.bit_sum[tap] += periods * taps[tap]
+        channel.bit_sum[tap] += scaled(taps[tap], periods)
     channel.bit_noise += noise_power * periods
     channel.bit_periods += periods
     if channel.bit_periods == PERIODS_PER_BIT:
@@ -69,5 +70,5 @@ def close_signless_sum(channel: Record) -> None:
 @step
 def _publish(channel: Record, tap_sums: Complexes, noise_sum: float, periods: int) -> None:
     for tap in range(TAP_COUNT):
-        channel.taps[tap] = tap_sums[tap] * (1 / periods)
+        channel.taps[tap] = scaled(tap_sums[tap], 1 / periods)
     channel.noise_floor = noise_sum / periods**2

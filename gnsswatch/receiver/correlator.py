@@ -27,7 +27,7 @@ from gnsswatch.core.lanes import (
     total,
     weighted,
 )
-from gnsswatch.core.phasors import phasor, phasor_lanes
+from gnsswatch.core.phasors import phasor, phasor_lanes, scaled
 from gnsswatch.core.records import TAP_COUNT, TAP_OFFSETS_CHIPS
 from gnsswatch.receiver.baseband import Baseband
 
@@ -185,7 +185,7 @@ def correlate(
         into_code_samples += (replica.period_samples - period_samples) / 2
         _add_taps(scratch, length, replica, into_code_samples, taps)
     for tap in range(TAP_COUNT):
-        taps[tap] *= 1 / (periods * length * _REPLICA_PEAK)
+        taps[tap] = scaled(taps[tap], 1 / (periods * length * _REPLICA_PEAK))
 
 
 @inlined

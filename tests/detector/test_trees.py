@@ -68,6 +68,17 @@ def test_zeros_of_either_sign_and_extreme_values_go_as_in_xgboost():
     assert_allclose(compile_trees(bytes(booster.save_raw("json"))).margins(rows)[:, 0], theirs, atol=1e-5)
 
 
+@pytest.mark.parametrize("threshold", [-np.inf, np.inf])
+def test_a_split_at_an_infinity_goes_as_in_xgboost(threshold):
+    model = json.loads(fitted({"objective": "binary:logistic"}).save_raw("json"))
+    for tree in model["learner"]["gradient_booster"]["model"]["trees"][::2]:
+        tree["split_conditions"][0] = threshold
+    content, rows = json.dumps(model).encode(), holed(np.random.default_rng(1), 200, 7)
+    rows[:20], rows[20:40] = -np.inf, np.inf
+    theirs = xgboost.Booster(model_file=bytearray(content)).inplace_predict(rows, predict_type="margin")
+    assert_allclose(compile_trees(content).margins(rows)[:, 0], theirs, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "parameters", [{"objective": "binary:logistic"}, {"objective": "multi:softprob", "num_class": 4}], ids=str
 )

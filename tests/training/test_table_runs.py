@@ -70,7 +70,7 @@ def test_a_field_model_alarms_on_a_recording_that_it_never_saw(runs, tmp_path):
     assert run(["monitor", *flags, "--speed=4", "--no-clips", f"--out={tmp_path}/live"]) == 3
     replayed, live = (Run(tmp_path / name).summary for name in ("replayed", "live"))
     assert ONSET_S < replayed.first_alarm_s == live.first_alarm_s < ONSET_S + 4
-    assert live.versions["model"].startswith("pir-pso-xgboost")
+    assert live.versions["model"].startswith("field-pso-xgboost")
 
 
 def test_a_run_of_a_release_with_fewer_features_still_trains(runs, tmp_path):

@@ -45,7 +45,7 @@ def measure_swarm(path: Path, settings: Settings, say: Callable[[str], None]) ->
 
     def accuracy(position: Position) -> float:
         classifier = XGBClassifier(random_state=settings.seed).set_params(**position)
-        return float(cross_val_score(classifier, lesson.scaled, labels, cv=folds).mean())
+        return float(cross_val_score(classifier, lesson.scaled, labels, cv=folds, error_score="raise").mean())
 
     def ours() -> tuple[Position, int]:
         tuning = search(lesson)

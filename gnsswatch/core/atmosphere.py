@@ -8,6 +8,7 @@ import numpy as np
 from gnsswatch.core.arrays import Floats
 from gnsswatch.core.constants import LIGHT_SPEED_MPS
 from gnsswatch.core.geodesy import Position
+from gnsswatch.core.jit import kernel, step
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,42 @@ class Ionosphere:
     beta: tuple[float, ...]
 
     def delay_m(self, site: Position, azimuth_rad: Floats, elevation_rad: Floats, tow_s: Floats) -> Floats:
-        """The L1 group delay (IS-GPS-200, figure 20-4). Angles inside are in semicircles."""
-        elevation = np.maximum(elevation_rad, 0.0) / np.pi
-        earth_angle = 0.0137 / (elevation + 0.11) - 0.022
-        pierce_lat = np.clip(site.lat_deg / 180 + earth_angle * np.cos(azimuth_rad), -0.416, 0.416)
-        pierce_lon = site.lon_deg / 180 + earth_angle * np.sin(azimuth_rad) / np.cos(pierce_lat * np.pi)
-        magnetic_lat = pierce_lat + 0.064 * np.cos((pierce_lon - 1.617) * np.pi)
-        amplitude_s = np.maximum(np.polyval(self.alpha[::-1], magnetic_lat), 0.0)
-        period_s = np.maximum(np.polyval(self.beta[::-1], magnetic_lat), 72_000.0)
-        phase_rad = 2 * np.pi * ((43_200 * pierce_lon + tow_s) % 86_400 - 50_400) / period_s
-        daytime = np.where(np.abs(phase_rad) < 1.57, 1 - phase_rad**2 / 2 + phase_rad**4 / 24, 0.0)
-        slant = 1 + 16 * (0.53 - elevation) ** 3
-        delay_m: Floats = LIGHT_SPEED_MPS * slant * (5e-9 + amplitude_s * daytime)
+        """The L1 group delay. The times broadcast against the angles."""
+        delay_m = np.empty(azimuth_rad.shape)
+        sights = azimuth_rad.ravel(), elevation_rad.ravel(), (tow_s + np.zeros(delay_m.shape)).ravel()
+        terms = np.array([self.alpha, self.beta], np.float64)
+        _fill_delays(terms, site.lat_deg / 180, site.lon_deg / 180, *sights, delay_m.ravel())
         return delay_m
+
+
+@step
+def _cubic(terms: Floats, x: float) -> float:
+    return float(terms[0] + x * (terms[1] + x * (terms[2] + x * terms[3])))
+
+
+@kernel
+def _fill_delays(
+    terms: Floats,
+    lat: float,
+    lon: float,
+    azimuth_rad: Floats,
+    elevation_rad: Floats,
+    tow_s: Floats,
+    delay_m: Floats,
+) -> None:
+    """IS-GPS-200, figure 20-4. Angles without a unit are in semicircles."""
+    for n in range(delay_m.size):
+        elevation = max(elevation_rad[n], 0.0) / math.pi
+        earth_angle = 0.0137 / (elevation + 0.11) - 0.022
+        pierce_lat = min(max(lat + earth_angle * math.cos(azimuth_rad[n]), -0.416), 0.416)
+        pierce_lon = lon + earth_angle * math.sin(azimuth_rad[n]) / math.cos(pierce_lat * math.pi)
+        magnetic_lat = pierce_lat + 0.064 * math.cos((pierce_lon - 1.617) * math.pi)
+        amplitude_s = max(_cubic(terms[0], magnetic_lat), 0.0)
+        period_s = max(_cubic(terms[1], magnetic_lat), 72_000.0)
+        phase_rad = 2 * math.pi * ((43_200 * pierce_lon + tow_s[n]) % 86_400 - 50_400) / period_s
+        daytime = 1 - phase_rad**2 / 2 + phase_rad**4 / 24 if abs(phase_rad) < 1.57 else 0.0
+        slant = 1 + 16 * (0.53 - elevation) ** 3
+        delay_m[n] = LIGHT_SPEED_MPS * slant * (5e-9 + amplitude_s * daytime)
 
 
 NIGHT_IONOSPHERE = Ionosphere((0.0,) * 4, (0.0,) * 4)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -56,7 +56,16 @@ class _LoadingContext:
         rtsys.initialize(self._context)
 
 
+class _Contents(CompileResultCacheImpl):  # type: ignore[misc]
+    def reduce(self, cres: Any) -> Any:
+        """Without the callees' empty environments: to restore one, numba imports its module, and so SciPy."""
+        *code, environments = super().reduce(cres)
+        return *code, tuple(environment for environment in environments if environment.consts)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Contents
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         return super().load_overload(sig, _LoadingContext(target_context))
 

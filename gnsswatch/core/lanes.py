@@ -6,7 +6,7 @@ inside kernels, and no index is checked.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
 import numba
@@ -80,19 +80,23 @@ class _Writer:
             return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
         if isinstance(kind, types.Array):
             assert kind.layout == "C"
-            return context.make_array(kind)(context, builder, value).data
+            address = context.make_array(kind)(context, builder, value).data
+            address.is_unsigned = not getattr(kind.dtype, "signed", True)
+            return address
         return value
 
-    def place(self, array: ir.Value, at: ir.Value) -> ir.Value:
-        vector = ir.VectorType(array.type.pointee, LANES)
+    def place(self, array: ir.Value, at: ir.Value, count: int = LANES) -> ir.Value:
+        vector = ir.VectorType(array.type.pointee, count)
         return self.builder.bitcast(self.builder.gep(array, [at]), vector.as_pointer())
 
     def read(self, array: ir.Value, at: ir.Value) -> ir.Value:
         values = self.builder.load(self.place(array, at), align=1)
-        return values if values.type == _VECTOR else self.builder.sitofp(values, _VECTOR)
+        if isinstance(values.type.element, ir.IntType):
+            return (self.builder.uitofp if array.is_unsigned else self.builder.sitofp)(values, _VECTOR)
+        return values if values.type == _VECTOR else self.builder.fptrunc(values, _VECTOR)
 
     def write(self, values: ir.Value, array: ir.Value, at: ir.Value) -> None:
-        self.builder.store(values, self.place(array, at), align=1)
+        self.builder.store(values, self.place(array, at, values.type.count), align=1)
 
     def add(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.fadd(a, b, flags=_FUSED)
@@ -103,12 +107,21 @@ class _Writer:
     def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.fmul(a, b, flags=_FUSED)
 
-    def total(self, values: ir.Value) -> ir.Value:
-        while (half := values.type.count // 2) > 0:
-            picks = ir.VectorType(cgutils.int32_t, half)
-            low, high = (picks(list(range(first, first + half))) for first in (0, half))
-            values = self.add(*(self.builder.shuffle_vector(values, values, p) for p in (low, high)))
-        return self.builder.extract_element(values, cgutils.int32_t(0))
+    def pick(self, a: ir.Value, b: ir.Value, lanes: Sequence[int]) -> ir.Value:
+        """These lanes of `a` followed by `b`."""
+        return self.builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(lanes))(list(lanes)))
+
+    def totals(self, *vectors: ir.Value) -> ir.Value:
+        """The sums of four vectors, in a vector of four. Only the last steps move across 128 bits."""
+
+        def paired(a: ir.Value, b: ir.Value) -> ir.Value:
+            evens = [first + lane for first in range(0, LANES, 4) for lane in (0, 2, LANES, LANES + 2)]
+            return self.add(self.pick(a, b, evens), self.pick(a, b, [lane + 1 for lane in evens]))
+
+        sums = paired(paired(*vectors[:2]), paired(*vectors[2:]))
+        while (half := sums.type.count // 2) >= 4:
+            sums = self.add(self.pick(sums, sums, range(half)), self.pick(sums, sums, range(half, 2 * half)))
+        return sums
 
 
 def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -139,7 +152,7 @@ def spread(_: _Writer, number: _Parts) -> _Parts:
 
 @_operation(_LANES)
 def load(writer: _Writer, i: ir.Value, q: ir.Value, at: ir.Value) -> _Parts:
-    """From two arrays of floats, starting at a flat index."""
+    """From two arrays of real numbers, starting at a flat index."""
     return writer.read(i, at), writer.read(q, at)
 
 
@@ -168,7 +181,7 @@ def add_power(writer: _Writer, power: ir.Value, at: ir.Value, lanes: _Parts) -> 
 
 @_operation(_LANES)
 def weighted(writer: _Writer, lanes: _Parts, weights: ir.Value, at: ir.Value) -> _Parts:
-    """Each lane times its own real weight, from an array of floats or signed integers."""
+    """Each lane times its own real weight, from an array."""
     values = writer.read(weights, at)
     return writer.multiply(lanes[0], values), writer.multiply(lanes[1], values)
 
@@ -180,7 +193,17 @@ def times_j(writer: _Writer, lanes: _Parts) -> _Parts:
 
 @_operation(types.complex64)
 def total(writer: _Writer, lanes: _Parts) -> _Parts:
-    return writer.total(lanes[0]), writer.total(lanes[1])
+    sums = writer.totals(*lanes, *lanes)
+    i, q = (writer.builder.extract_element(sums, cgutils.int32_t(lane)) for lane in (0, 1))
+    return i, q
+
+
+@_operation(types.void)
+def store_totals(writer: _Writer, i: ir.Value, q: ir.Value, at: ir.Value, a: _Parts, b: _Parts) -> None:
+    """The `total` of `a` at a flat index, and that of `b` after it."""
+    sums = writer.totals(a[0], b[0], a[1], b[1])
+    writer.write(writer.pick(sums, sums, (0, 1)), i, at)
+    writer.write(writer.pick(sums, sums, (2, 3)), q, at)
 
 
 @_operation(_LANES)

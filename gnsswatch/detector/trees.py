@@ -207,7 +207,7 @@ def _lay_out(trees: list[_Tree], feature_count: int) -> tuple[Records, Integers]
         )
         placed += level.size
         nodes["left"][splits] = placed + 2 * np.arange(parents.size)
-        nodes["threshold"][splits] = _key(condition[parents].astype(np.float32).view(np.int32))
+        nodes["threshold"][splits] = _key(condition[parents].view(np.int32))
         nodes["input"][splits] = 2 * feature[parents] + (default_left[parents] == 0)
         levels.append(nodes)
         covers.append(cover[level])

@@ -12,6 +12,7 @@ from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS
 from gnsswatch.core.samples import SampleFormat
 from gnsswatch.detector.model import ChannelModel
 from gnsswatch.monitor.pipeline import Pipeline
+from gnsswatch.receiver.position import compile_fix
 
 _PRN, _CN0_DBHZ = 1, 50.0
 _NOISE_COUNTS = 20.0
@@ -42,3 +43,4 @@ def warm_up(sample_format: SampleFormat, model: ChannelModel, threads: int | Non
     source = _OneSatellite(sample_format)
     for _ in Pipeline(source, model, site=Site(), threads=threads).run():
         pass
+    compile_fix()

@@ -3,11 +3,12 @@
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gnsswatch.core.arrays import Floats
-from gnsswatch.core.constants import ALL_PRNS
+from gnsswatch.core.constants import ALL_PRNS, CODE_PERIOD_S
 from gnsswatch.core.errors import InputError
 from gnsswatch.receiver.baseband import SILENCE_POWER, Baseband
 from gnsswatch.receiver.correlator import Replicas
@@ -31,6 +32,23 @@ COLD_PLAN = (
 _MAX_DRIFT_MEASUREMENTS = 32
 # A marginal peak may be the cross-correlations of several satellites together, which blur its Doppler.
 _SAME_HZ, _ROUGHLY_SAME_HZ = 15.0, 100.0
+_SNAPSHOT_SHARE = 0.25  # of a search's time
+
+
+class Search(NamedTuple):
+    samples: Baseband
+    window: Window
+    depth: Depth
+    prn: int
+
+
+class Tick(NamedTuple):
+    """One that is under way."""
+
+    samples: Baseband
+    """As they will be at its end."""
+    arrived_sample: int
+    epochs_left: int
 
 
 class InvertedSpectrumError(InputError):
@@ -72,6 +90,7 @@ class Acquirer:
         self._workers = workers
         self._drifts: list[DriftMeasurement] = []
         self._sense_is_settled = False
+        self._snapshots: dict[tuple[int, int, Window, Depth], Snapshot] = {}
 
     def survey(self, samples: Baseband, plan: Iterable[tuple[Window, Depth]] = COLD_PLAN) -> list[Signal]:
         """Go through the plan until a satellite shows, then search the whole sky around it."""
@@ -99,6 +118,24 @@ class Acquirer:
             else []
         )
 
+    def search_ahead(self, search: Search, tick: Tick, known: Sequence[Signal]) -> None:
+        """Do an epoch's share of a search that `find` is likely to be asked for at the end of the tick.
+
+        A wrong guess costs time, and changes no result.
+        """
+        samples, window, depth, prn = search
+        needed_s = (depth.periods * depth.sums + 1) * CODE_PERIOD_S
+        if samples.first(needed_s).end > tick.arrived_sample:
+            return
+        share = 1 / (tick.epochs_left + 1)
+        if (key := (samples.begin, samples.end, window, depth)) not in self._snapshots:
+            self._snapshots[key] = Snapshot(samples, window, depth)
+            share = max(share - _SNAPSHOT_SHARE, 0.0)
+        self._snapshots[key].search_ahead(prn, _starts_in(samples, known).get(prn), share)
+
+    def end_tick(self) -> None:
+        self._snapshots.clear()
+
     def check_sense(self, samples: Baseband, signals: Sequence[Signal]) -> None:
         """Until the sense of the spectrum is settled, weigh every new satellite's evidence on it."""
         if signals and not self._sense_is_settled:
@@ -112,8 +149,8 @@ class Acquirer:
         prns: Sequence[int],
         known: Sequence[Signal] = (),
     ) -> list[Peak]:
-        snapshot = Snapshot(samples, window, depth)
-        known_starts = {signal.prn: signal.first_start_in(samples) for signal in known}
+        begun = self._snapshots.get((samples.begin, samples.end, window, depth))
+        snapshot, known_starts = begun or Snapshot(samples, window, depth), _starts_in(samples, known)
         peaks = self._workers.map(lambda prn: snapshot.strongest_peak(prn, known_starts.get(prn)), prns)
         return [peak for peak in peaks if peak]
 
@@ -139,6 +176,10 @@ class Acquirer:
                 raise InvertedSpectrumError(signals)
             self._sense_is_settled = inverted > 4 * upright + 30
         return measured
+
+
+def _starts_in(samples: Baseband, signals: Sequence[Signal]) -> dict[int, float]:
+    return {signal.prn: signal.first_start_in(samples) for signal in signals}
 
 
 def _misfit(drifts_chips_s: Floats, sigmas_chips_s: Floats) -> float:

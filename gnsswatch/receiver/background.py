@@ -11,10 +11,19 @@ import numpy as np
 from gnsswatch.core.arrays import Records
 from gnsswatch.core.constants import ALL_PRNS, CODE_PERIOD_S, EPOCH_S
 from gnsswatch.core.records import PROMPT
-from gnsswatch.receiver.acquisition import COLD_WINDOWS, Acquirer, window_around, window_at, windows_beside
+from gnsswatch.receiver.acquisition import (
+    COLD_WINDOWS,
+    Acquirer,
+    Search,
+    Tick,
+    window_around,
+    window_at,
+    windows_beside,
+)
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.loops import cn0_dbhz
 from gnsswatch.receiver.refinement import MEASURED_S, Signal
+from gnsswatch.receiver.rota import Rota
 from gnsswatch.receiver.search import DEEP, GLANCE, QUICK, Depth, Window
 from gnsswatch.receiver.second_peaks import SecondPeaks
 from gnsswatch.receiver.tracker import Tracker
@@ -65,7 +74,7 @@ class BackgroundSearch:
         self._drift_chips_s: float | None = None
         self._cold_plan = self._endless_cold_plan()
         self._last_seen: dict[int, _Lost] = {}
-        self._next_absent = {QUICK: itertools.cycle(ALL_PRNS), DEEP: itertools.cycle(ALL_PRNS[::-1])}
+        self._next_absent = {QUICK: Rota(ALL_PRNS), DEEP: Rota(ALL_PRNS[::-1])}
         self._full_sky_at_s = 0
         self._sweeps, self._roll_calls = _Allowance(6, every_s=6), _Allowance(3, every_s=30)
         self._glances, self._patrols = _Allowance(5, every_s=10), _Allowance(1, every_s=30)
@@ -82,6 +91,19 @@ class BackgroundSearch:
             self._seek_rarely(samples, grid, signals)
         elif tick == _DOUBLED_TICK and (signals := self._tracker.present_signals()):
             self._seek_false_sky(samples, grid, signals)
+
+    def get_ahead(self, place: int, tick: Tick) -> None:
+        """Call while a tick is under way, so that its epochs share the work of a deep search."""
+        is_rare = place == _RARE_TICK and self._second % _RARE_EVERY_S == 0
+        if not (is_rare or place == _DOUBLED_TICK) or not (signals := self._tracker.present_signals()):
+            return
+        search = None
+        if not is_rare:
+            search = self._second_peaks.likely_probe(tick.samples.last(_PROBED_S), self._home, signals)
+        elif absent := self._absent():
+            search = Search(tick.samples, self._home, DEEP, self._next_absent[DEEP].peek(absent))
+        if search:
+            self._acquirer.search_ahead(search, tick, signals)
 
     def _seek_rarely(self, samples: Baseband, grid: Records, signals: list[Signal]) -> None:
         turn = self._second % _RARE_EVERY_S
@@ -210,7 +232,7 @@ class BackgroundSearch:
     def _find_next(
         self, samples: Baseband, depth: Depth, absent: set[int], signals: list[Signal]
     ) -> list[Signal]:
-        prn = next(prn for prn in self._next_absent[depth] if prn in absent)
+        prn = self._next_absent[depth].take(absent)
         return self._acquirer.find(samples, self._home, depth, [prn], signals)
 
     def _find_lost(self, samples: Baseband, signals: list[Signal]) -> list[Signal]:

@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 
 from gnsswatch.core.arrays import Complexes, Floats32
 from gnsswatch.core.codes import mean_chip, phase_table, table_phases
-from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS, CODE_PERIOD_S, CYCLES_PER_CHIP, PRN_COUNT
+from gnsswatch.core.constants import (
+    CHIP_RATE_HZ,
+    CODE_CHIPS,
+    CODE_PERIOD_S,
+    CYCLES_PER_CHIP,
+    PERIODS_PER_BIT,
+    PRN_COUNT,
+)
 from gnsswatch.core.jit import inlined, kernel, step
 from gnsswatch.core.lanes import (
     LANES,
@@ -30,6 +37,9 @@ from gnsswatch.core.lanes import (
 from gnsswatch.core.phasors import phasor, phasor_lanes, scaled
 from gnsswatch.core.records import TAP_COUNT, TAP_OFFSETS_CHIPS
 from gnsswatch.receiver.baseband import Baseband
+
+SYNCED_PERIODS = PERIODS_PER_BIT // 2
+"""The length of an integration, once the edges of the bits are known."""
 
 _REPLICA_PEAK = 127
 _MARGIN_SAMPLES = 24  # the outer taps at 8 Msps, and rounding
@@ -122,9 +132,14 @@ def _wipe_off(
     skipped, last = -first % (2 * LANES), length - 2 * LANES
     turn = opening * phasor(-per_sample * skipped)
     for n in range(skipped, last, 2 * LANES):
-        _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
+        if count == SYNCED_PERIODS:  # with the usual count as a constant, its loop is unrolled
+            pair = _summed_periods(samples, first + n, length, int(np.int64(SYNCED_PERIODS)), advance)
+        else:
+            pair = _summed_periods(samples, first + n, length, count, advance)
+        _store_turned(out, n, pair, turn, onward)
         turn *= by_pair
-    for n, turn in ((int(np.int64(0)), opening), (last, opening * phasor(-per_sample * last))):
+    for n in range(0, last + 1, last):
+        turn = opening * phasor(-per_sample * n)
         _store_turned(out, n, _summed_periods(samples, first + n, length, count, advance), turn, onward)
     store(out[0], out[1], length, spread(0j))
 

@@ -8,9 +8,9 @@ import numpy as np
 from gnsswatch.core.arrays import Floats, Floats32, Integers, RawSamples, Record, Records
 from gnsswatch.core.filters import low_pass
 from gnsswatch.core.jit import kernel, step, vector_step
-from gnsswatch.core.lanes import LANES, aligned_zeros
+from gnsswatch.core.lanes import LANES, aligned_zeros, load, spread, store, store_totals, weighted
 from gnsswatch.core.packing import Packed, pack
-from gnsswatch.core.phasors import mix
+from gnsswatch.core.phasors import mix, scaled
 from gnsswatch.core.samples import Datatype, SampleFormat
 from gnsswatch.receiver.baseband import SILENCE_POWER, noise_weights, tap_noise_power
 
@@ -29,6 +29,8 @@ class _Settings(NamedTuple):
     highest: float
     mixer_cycles_per_sample: float
     decimation: int
+    kept: int
+    """The raw samples that the filter needs of the run before."""
 
 
 def choose_decimation(rate_hz: float) -> int:
@@ -47,9 +49,10 @@ class Frontend:
         self.components_per_sample = datatype.components * self.decimation
 
         tap_count = _TAPS_PER_PHASE * self.decimation if self.decimation > 1 else 1
-        self._filter = low_pass(tap_count, 0.9 / self.decimation)
+        self._filter = aligned_zeros(math.ceil(tap_count / LANES) * LANES)
+        self._filter[:tap_count] = low_pass(tap_count, 0.9 / self.decimation)
         self._delay_raw_samples = (tap_count + 1) / 2 - self.decimation
-        self._room = aligned_zeros(7, _CACHED_SAMPLES + math.ceil(tap_count / LANES) * LANES)
+        self._room = aligned_zeros(4, _CACHED_SAMPLES + 2 * self._filter.size)
         self._state = np.zeros(1, _STATE)
 
         sense = -1.0 if sample_format.inverted else 1.0
@@ -65,6 +68,7 @@ class Frontend:
             / raw_rate_hz
             * (sense if datatype.components == 1 else 1),
             decimation=self.decimation,
+            kept=tap_count - self.decimation,
         )
 
     @property
@@ -89,17 +93,21 @@ class Frontend:
         return noise_power
 
 
-@vector_step
-def _means(raw: RawSamples, components: int) -> complex:
-    sum_i = sum_q = np.float32(0)
-    if components == 1:
-        for n in range(raw.size):
-            sum_i += np.float32(raw[n])
-    else:
-        for n in range(raw.size // 2):
-            sum_i += np.float32(raw[2 * n])
-            sum_q += np.float32(raw[2 * n + 1])
-    return complex(sum_i, sum_q) * (components / raw.size)
+@step
+def _means(raw: RawSamples, components: int, room: Floats32) -> complex:
+    """Summed as they lie, so that I is in the even lanes and Q in the odd ones."""
+    first = second = spread(0j)
+    whole = raw.size - raw.size % (4 * LANES)
+    for n in range(0, whole, 4 * LANES):
+        first += load(raw, raw[LANES:], n)
+        second += load(raw, raw[LANES:], n + 2 * LANES)
+    store(room, room[LANES:], 0, first + second)
+    even = odd = 0.0
+    for n in range(0, 2 * LANES, 2):
+        even, odd = even + room[n], odd + room[n + 1]
+    for n in range(whole, raw.size):
+        even, odd = (even, odd + raw[n]) if n % 2 else (even + raw[n], odd)
+    return scaled(complex(even, odd) if components == 2 else complex(even + odd), components / raw.size)
 
 
 @vector_step
@@ -167,26 +175,21 @@ def _remove_if(i: Floats32, q: Floats32, cycles_per_sample: float, state: Record
         state.mixer_cycles = (state.mixer_cycles + cycles_per_sample * i.size) % 1
 
 
-@vector_step
-def _add_branch(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, out: Floats32) -> None:
-    """Add to `out` the part of the filter that meets every `factor`th sample."""
-    for n in range(out.size + _TAPS_PER_PHASE - 1):
-        branch[n] = wide[np.uintp(n * factor)]
-    a, b, c = taps[0], taps[factor], taps[2 * factor]
-    d, e, f = taps[3 * factor], taps[4 * factor], taps[5 * factor]
-    for n in range(out.size):
-        first_half = a * branch[n] + b * branch[n + 1] + c * branch[n + 2]
-        out[n] += first_half + d * branch[n + 3] + e * branch[n + 4] + f * branch[n + 5]
-
-
 @step
-def _decimate(wide: Floats32, taps: Floats32, factor: int, branch: Floats32, out: Floats32) -> None:
-    """`wide` opens with the samples kept from the call before, and is left so for the next one."""
-    out[:] = 0
-    for phase in range(factor):
-        _add_branch(wide[phase:], taps[phase:], factor, branch, out)
-    for n in range(taps.size - factor):
-        wide[n] = wide[out.size * factor + n]
+def _decimate(wide: Floats32, taps: Floats32, factor: int, kept: int, i: Floats32, q: Floats32) -> None:
+    """The rows of `wide` open with the samples kept from the call before, and are left so for the next one.
+
+    Two outputs go side by side, and share each vector of taps. An odd one out spills into spare room.
+    """
+    wide_i, wide_q = wide[0], wide[1]
+    for n in range(0, i.size, 2):
+        first = second = spread(0j)
+        for tap in range(0, taps.size, LANES):
+            first += weighted(load(wide_i, wide_q, n * factor + tap), taps, tap)
+            second += weighted(load(wide_i, wide_q, (n + 1) * factor + tap), taps, tap)
+        store_totals(i, q, n, first, second)
+    for n in range(kept):
+        wide_i[n], wide_q[n] = wide_i[i.size * factor + n], wide_q[i.size * factor + n]
 
 
 @step
@@ -200,8 +203,8 @@ def _condition(
     samples: Packed,
 ) -> tuple[float, float]:
     """One epoch. Returns the raw samples' mean power, and the mean of its square."""
-    factor, dc = settings.decimation, _means(raw, settings.components)
-    stride, kept, run_samples = factor * settings.components, taps.size - factor, _CACHED_SAMPLES // factor
+    factor, dc = settings.decimation, _means(raw, settings.components, room[2])
+    stride, kept, run_samples = factor * settings.components, settings.kept, _CACHED_SAMPLES // factor
     second = fourth = 0.0
     for start in range(0, samples.size, run_samples):
         run = samples[start : start + run_samples]
@@ -211,9 +214,8 @@ def _condition(
         second, fourth = second + sums[0], fourth + sums[1]
         _remove_if(i, q, settings.mixer_cycles_per_sample, state, room[2:])
         if factor > 1:
-            i, q = room[5][: run.size], room[6][: run.size]
-            _decimate(room[0], taps, factor, room[4], i)
-            _decimate(room[1], taps, factor, room[4], q)
+            i, q = room[2][: run.size], room[3][: run.size]
+            _decimate(room, taps, factor, kept, i, q)
         pack(i, q, run)
     return second / (samples.size * factor), fourth / (samples.size * factor)
 

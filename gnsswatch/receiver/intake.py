@@ -37,6 +37,7 @@ class Piece(NamedTuple):
     band: Records
     """Of the new epochs."""
     ends_tick: bool
+    tick_end_sample: int
 
 
 class Intake:
@@ -111,7 +112,8 @@ class Intake:
         self._last_noise_power, self._last_end = noise_power[-1], int(bounds[-1])
         samples = Baseband(self._buffers[0], self.rate_hz, self._kept_samples, self._last_end)
         self._epochs_done += count
+        piece = Piece(samples, grid, band, ends_tick, int(self._bounds[-1]))
         if ends_tick:
             measure_spectrum(samples, self._frontend.scale, band)
             self._plan_tick()
-        return Piece(samples, grid, band, ends_tick)
+        return piece

@@ -1,21 +1,24 @@
 """Position, velocity and clock from one epoch's pseudoranges and Dopplers."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gnsswatch.core.arrays import Floats, Records
-from gnsswatch.core.atmosphere import Ionosphere, troposphere_delay_m
+from gnsswatch.core.atmosphere import NIGHT_IONOSPHERE, Ionosphere, troposphere_delay_m
 from gnsswatch.core.constants import L1_WAVELENGTH_M, LIGHT_SPEED_MPS
 from gnsswatch.core.geodesy import Position
+from gnsswatch.core.jit import kernel
 from gnsswatch.core.navigation import MIN_SATELLITES, Fix, Ranges
-from gnsswatch.core.orbits import clock_offset_s, path_length_m, satellite_state
+from gnsswatch.core.orbits import EPHEMERIS, clock_offset_s, path_length_m, satellite_state
 
 OUTLIER_M = 60.0
 
 _MAX_PDOP = 30.0
 _HEIGHTS_M = (-2_000.0, 2_000_000.0)
 _RATE_STEP_S = 0.01
+_RIDGE = 1e-14
 # The broadcast ionosphere removes about half of the true delay (IS-GPS-200, 20.3.3.5.2.5).
 _DELAY_MODEL_ERROR = 0.5
 
@@ -59,7 +62,38 @@ class _Ranges(NamedTuple):
 
 
 def _weighted_solution(design: Floats, values: Floats, weights: Floats) -> Floats:
-    return np.asarray(np.linalg.lstsq(design * weights[:, None], values * weights)[0], np.float64)
+    squares = weights * weights
+    return _cofactors(design, squares) @ (values * squares @ design)
+
+
+@kernel
+def _cofactors(design: Floats, weights: Floats) -> Floats:
+    """The inverse of the normal matrix, by Gauss and Jordan. Without a geometry it is huge, but finite."""
+    size = design.shape[1]
+    matrix = np.zeros((size, size))
+    for satellite, weight in enumerate(weights):
+        for row in range(size):
+            matrix[row, row] += weight * _RIDGE
+            for column in range(size):
+                matrix[row, column] += weight * design[satellite, row] * design[satellite, column]
+    for place in range(size):
+        pivot, matrix[place, place] = matrix[place, place], 1.0
+        for column in range(size):
+            matrix[place, column] /= pivot
+        for row in range(size):
+            if row != place:
+                factor, matrix[row, place] = matrix[row, place], 0.0
+                for column in range(size):
+                    matrix[row, column] -= factor * matrix[place, column]
+    return matrix
+
+
+def compile_fix() -> None:
+    """Run each kernel that a fix needs, on nothing."""
+    nothing = np.empty(0)
+    satellite_state(np.empty(0, EPHEMERIS), nothing)
+    NIGHT_IONOSPHERE.delay_m(Position(0.0, 0.0, 0.0), nothing, nothing, nothing)
+    _cofactors(np.empty((0, 4)), nothing)
 
 
 def solve_fix(
@@ -79,8 +113,7 @@ def solve_fix(
         return measured, None
     antenna_m, bias_m, residuals_m, design, weights = fit
     position = Position.from_ecef(antenna_m)
-    singular_values, axes = np.linalg.svd(design[weights > 0], full_matrices=False)[1:]
-    pdop = float(np.linalg.norm(axes[:, :3] / (singular_values[:, None] + 1e-12)))
+    pdop = math.sqrt(abs(sum(_cofactors(design, np.sign(weights)).diagonal()[:3].tolist())))
     if pdop > _MAX_PDOP or not _HEIGHTS_M[0] < position.height_m < _HEIGHTS_M[1]:
         return measured, None
 

@@ -13,7 +13,7 @@ from gnsswatch.core.constants import EPOCHS_PER_S
 from gnsswatch.core.navigation import NavigationReport
 from gnsswatch.core.records import Epochs, Event
 from gnsswatch.core.stopwatch import IDLE_STOPWATCH, Stage, Stopwatch
-from gnsswatch.receiver.acquisition import Acquirer
+from gnsswatch.receiver.acquisition import Acquirer, Tick
 from gnsswatch.receiver.background import BackgroundSearch
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.continuity import Continuity
@@ -61,6 +61,8 @@ class Receiver:
         band["second_peaks"] = (rows["second_peak_db"] < math.inf).sum(axis=1)
         self._epochs_done += len(band)
         self._stopwatch.lap(Stage.CORRELATE)
+        if not piece.ends_tick:
+            self._get_ahead(piece)
 
         gps_time = self._navigator.gps_time(float(grid["t_s"][-1]))
         events, navigation = (
@@ -75,17 +77,24 @@ class Receiver:
         self._slots = self._tracker.slots()
         self._continuity.remember_channels(ticks=2)
 
+    def _get_ahead(self, piece: Piece) -> None:
+        epochs_left = TICK_EPOCHS - len(piece.grid)
+        tick = Tick(piece.samples._replace(end=piece.tick_end_sample), piece.samples.end, epochs_left)
+        self._background.get_ahead(_place_in_second(self._epochs_done + epochs_left), tick)
+        self._stopwatch.lap(Stage.SEARCH)
+
     def _end_tick(
         self, samples: Baseband, grid: Records, rows: Records, band: Records
     ) -> tuple[tuple[Event, ...], NavigationReport | None]:
-        t_s, tick = float(grid["t_s"][-1]), self._epochs_done % EPOCHS_PER_S // TICK_EPOCHS
+        t_s = float(grid["t_s"][-1])
         if gap := self._continuity.end_tick(samples, grid):
             self._navigator.time.forget()
         elif not self._continuity.watch.disturbed_epochs:
             self._background.answer_surge(samples, grid, rows[-2:])
         is_sound = not (gap or band["disturbed"][-1])
         if is_sound and self._epochs_done % TICK_EPOCHS == 0:
-            self._background.run(tick, samples, grid)
+            self._background.run(_place_in_second(self._epochs_done), samples, grid)
+        self._acquirer.end_tick()
         self._stopwatch.lap(Stage.SEARCH)
 
         time_jump = navigation = None
@@ -100,3 +109,7 @@ class Receiver:
         self._continuity.move_origin(passed_samples)
         self._slots = self._tracker.slots()
         return tuple(event for event in (gap, time_jump) if event), navigation
+
+
+def _place_in_second(epochs_at_end: int) -> int:
+    return epochs_at_end % EPOCHS_PER_S // TICK_EPOCHS

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,10 @@ MIN_SCORE = 6.1
 
 _RUN_SAMPLES = 2048  # they stay in the first cache through every step of resampling
 _ROW_LINES = CELLS + 8  # rows a power of two apart would evict each other from the cache
+
+_Best: TypeAlias = tuple[float, float, int, int]
+"""The score, power, cell and bin of the strongest peak that stands out."""
+_NO_PEAK = 0.0, 0.0, 0, 0
 
 
 class Depth(NamedTuple):
@@ -102,16 +106,31 @@ class Snapshot:
 
         self._bin_hz = 1 / CODE_PERIOD_S / self._spectra.shape[1]
         self._last_bin = math.ceil((window.high_hz - self._centre_hz) / self._bin_hz)
+        self._begun: dict[tuple[int, int], tuple[int, _Best]] = {}
+
+    def search_ahead(self, prn: int, ignore_start_sample: float | None, share: float) -> None:
+        """Do this share of what `strongest_peak` would still have to do."""
+        key = prn, self._cell_of(ignore_start_sample)
+        done, best = self._begun.get(key, (0, _NO_PEAK))
+        end = done + round(share * (self._spectra.shape[1] - done))
+        self._begun[key] = end, self._best_in(*key, done, end, best)
+
+    def _cell_of(self, sample: float | None) -> int:
+        return (
+            -1 if sample is None else round((sample - self._begin) / (self._period_samples / CELLS)) % CELLS
+        )
+
+    def _best_in(self, prn: int, ignored_cell: int, first_bin: int, end_bin: int, best: _Best) -> _Best:
+        spectra, code = self._spectra, _code_spectrum(prn)
+        return _search(
+            spectra, code, first_bin, end_bin, self._last_bin, ignored_cell, best, ROOM.points, ROOM.power
+        )
 
     def strongest_peak(self, prn: int, ignore_start_sample: float | None = None) -> Peak | None:
         """The strongest peak that stands out, leaving aside a known one at any Doppler."""
-        samples_per_cell = self._period_samples / CELLS
-        ignored_cell = -1
-        if ignore_start_sample is not None:
-            ignored_cell = round((ignore_start_sample - self._begin) / samples_per_cell) % CELLS
-        best_score, power, cell, doppler_bin = _search(
-            self._spectra, _code_spectrum(prn), self._last_bin, ignored_cell, ROOM.points, ROOM.power
-        )
+        key, samples_per_cell = (prn, self._cell_of(ignore_start_sample)), self._period_samples / CELLS
+        done, best = self._begun.get(key, (0, _NO_PEAK))
+        best_score, power, cell, doppler_bin = self._best_in(*key, done, self._spectra.shape[1], best)
         if not power:
             return None
         return Peak(
@@ -173,12 +192,20 @@ def _fill_spectra(cells: Complexes, points: Floats32, spectra: Complexes) -> Non
 
 @kernel
 def _search(
-    spectra: Complexes, code: Floats32, last_bin: int, ignored_cell: int, points: Floats32, power: Floats32
-) -> tuple[float, float, int, int]:
-    """The score, power, cell and bin of the strongest peak that stands out. Without one, the power is 0."""
-    best, bins = (0.0, 0.0, 0, 0), spectra.shape[1]
+    spectra: Complexes,
+    code: Floats32,
+    first_bin: int,
+    end_bin: int,
+    last_bin: int,
+    ignored_cell: int,
+    best: _Best,
+    points: Floats32,
+    power: Floats32,
+) -> _Best:
+    """Try these bins within a kilohertz, and their shifts out to `last_bin`, for a better peak."""
+    bins = spectra.shape[1]
     cells, peaks = np.empty(LANES, np.int64), np.empty(LANES)
-    for within in range(bins):
+    for within in range(first_bin, end_bin):
         # The first lane is shifted by so many lines, and each next one by a line less.
         for lines in range((last_bin - within) // bins, -((last_bin + within) // bins) - 1, -LANES):
             power[:] = 0

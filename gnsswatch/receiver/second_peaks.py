@@ -1,17 +1,18 @@
 """The search for a second peak on the satellites that are tracked."""
 
-import itertools
 import math
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from gnsswatch.core.arrays import Records
 from gnsswatch.core.constants import ALL_PRNS, CHIP_RATE_HZ
-from gnsswatch.receiver.acquisition import Acquirer, window_at, windows_beside
+from gnsswatch.receiver.acquisition import Acquirer, Search, window_at, windows_beside
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.refinement import Signal
+from gnsswatch.receiver.rota import Rota
 from gnsswatch.receiver.search import DEEP, DEEPER, QUICK, Depth, Window
 
 _MIN_DISTANCE_CHIPS = 1.5
@@ -26,9 +27,8 @@ class SecondPeaks:
     def __init__(self, acquirer: Acquirer, channels: Records) -> None:
         self._acquirer = acquirer
         self._channels = channels
-        self._ranks = itertools.cycle(_ROUTINE_RANKS)
-        self._next_prn = itertools.cycle(ALL_PRNS)
-        self._far_probes = 0
+        self._rota = Rota(ALL_PRNS)
+        self._probes = self._far_probes = 0
 
     def follow(self, samples: Baseband, tracked: list[Signal]) -> None:
         """Look again at each peak that is known."""
@@ -39,14 +39,14 @@ class SecondPeaks:
 
     def probe(self, samples: Baseband, home: Window, tracked: list[Signal]) -> bool:
         """Try one satellite. Returns whether it has a second peak."""
-        single = self._single(tracked)
-        if not single:
+        if (prn := self._next_probed(tracked, self._rota.take)) is None:
             return False
-        if (rank := next(self._ranks)) is None:
-            prn = next(prn for prn in self._next_prn if any(signal.prn == prn for signal in single))
-        else:
-            prn = single[rank % len(single)].prn
+        self._probes += 1
         return self._look(samples, home, DEEP, [prn], tracked)
+
+    def likely_probe(self, samples: Baseband, home: Window, tracked: list[Signal]) -> Search | None:
+        prn = self._next_probed(tracked, self._rota.peek)
+        return None if prn is None else Search(samples, home, DEEP, prn)
 
     def probe_far(self, samples: Baseband, home: Window, tracked: list[Signal]) -> bool:
         """The same for the strongest, in the next of the windows beside home."""
@@ -85,6 +85,12 @@ class SecondPeaks:
         channel["second_peak_db"], channel["second_peak_delay_us"] = level_db, delay_us
         channel["second_peak_doppler_hz"] = offset_hz
         return not math.isnan(level_db)
+
+    def _next_probed(self, tracked: list[Signal], in_turn: Callable[[list[int]], int]) -> int | None:
+        if not (prns := [signal.prn for signal in self._single(tracked)]):
+            return None
+        rank = _ROUTINE_RANKS[self._probes % len(_ROUTINE_RANKS)]
+        return in_turn(prns) if rank is None else prns[rank % len(prns)]
 
     def _is_doubled(self, signal: Signal) -> bool:
         return bool(np.isfinite(self._channels["second_peak_db"][signal.prn - 1]))

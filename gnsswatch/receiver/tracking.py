@@ -19,7 +19,13 @@ from gnsswatch.core.jit import kernel, step
 from gnsswatch.core.records import EARLY, LATE, PROMPT, TAP_COUNT
 from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.bits import add_to_sums, close_signless_sum, count_sign_change
-from gnsswatch.receiver.correlator import Replica, code_period_samples, correlate, periods_that_fit
+from gnsswatch.receiver.correlator import (
+    SYNCED_PERIODS,
+    Replica,
+    code_period_samples,
+    correlate,
+    periods_that_fit,
+)
 from gnsswatch.receiver.loops import (
     PHASE_LOCKED,
     cn0_dbhz,
@@ -33,7 +39,6 @@ from gnsswatch.receiver.loops import (
     update_levels,
 )
 
-_SYNCED_PERIODS = PERIODS_PER_BIT // 2
 _MAX_ABSENT_S = 1.0
 _MAX_UNSETTLED_S = 12.0
 _FALSE_LOCK_AGREEMENT = -0.4
@@ -54,10 +59,10 @@ def _steer_carrier(channel: Record, prompt: complex, periods: int) -> None:
         channel.epoch_cycles += error_cycles
         return
     steer_phase(channel, error_cycles, interval_s)
-    if periods == _SYNCED_PERIODS:
+    if periods == SYNCED_PERIODS:
         channel.worst_phase_error_cycles = max(channel.worst_phase_error_cycles, abs(error_cycles))
     same_bit = channel.edge_is_sure and channel.bit_periods == periods
-    if same_bit and periods == _SYNCED_PERIODS:
+    if same_bit and periods == SYNCED_PERIODS:
         compare_half_bits(channel, prompt)
     if channel.phase_lock < PHASE_LOCKED and (same_bit or periods == 1):
         error_hz = frequency_error_hz(channel.previous_prompt, prompt, interval_s, same_bit)
@@ -89,7 +94,7 @@ def _integrate_once(
     channel: Record, replica: Replica, samples: Baseband, epoch: Record, scratch: Floats32, taps: Complexes
 ) -> bool:
     """Run the channel's next integration, if it ends within the epoch."""
-    periods = _SYNCED_PERIODS if channel.edge_is_sure and channel.bit_periods % _SYNCED_PERIODS == 0 else 1
+    periods = SYNCED_PERIODS if channel.edge_is_sure and channel.bit_periods % SYNCED_PERIODS == 0 else 1
     doppler_hz = channel.doppler_hz + channel.doppler_rate_hz_s * periods * CODE_PERIOD_S / 2
     period_samples = code_period_samples(samples.rate_hz, doppler_hz, channel.code_drift_chips_s)
     start_sample = channel.code_start_sample

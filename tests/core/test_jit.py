@@ -23,7 +23,8 @@ def core(tmp_path):
     (folder.parent / "__init__.py").touch()
     shutil.copy(Path(gnsswatch.__file__).with_name("core") / "jit.py", folder)
     (folder / "outer.py").write_text(
-        f"{IMPORTS}from gnsswatch.core.inner import g\n@kernel\ndef f():\n    return g()\n"
+        f"{IMPORTS}import numpy as np\nfrom gnsswatch.core.inner import g\n"
+        "@kernel\ndef f():\n    return np.full(1, g()).sum()\n"
     )
     (folder / "__pycache__").touch()  # so that not even root can write a cache beside the package
     return folder

@@ -6,6 +6,7 @@ from support import ArraySource, Watched, scenario, simulate
 
 from gnsswatch import load_scenario, watch
 from gnsswatch.bench.random_scenarios import BENIGN_FAMILIES, random_scenario
+from gnsswatch.receiver import search as search_module
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,22 @@ def test_results_depend_on_neither_block_size_nor_threads(front_end):
         assert_frame_equal(pieces.band, whole.band, check_exact=True)
         assert_array_equal(pieces.spectra_db, whole.spectra_db)
         assert pieces.events == whole.events
+
+
+def test_epochs_that_come_one_by_one_share_the_deep_searches(monkeypatch):
+    bins_at_once, search = [], search_module._search
+
+    def counted(spectra, code, first_bin, end_bin, *rest):
+        bins_at_once.append(end_bin - first_bin)
+        return search(spectra, code, first_bin, end_bin, *rest)
+
+    described = scenario(12)
+    source = ArraySource(simulate(described), described.front_end.sample_format, 4093)
+    for block in watch(source, threads=1):
+        if block.t_s == 3:
+            monkeypatch.setattr(search_module, "_search", counted)
+    assert len(bins_at_once) > 50
+    assert sum(bins > 6 for bins in bins_at_once) <= 2  # a deep search has 12, and a guess may be wrong
 
 
 class Refilling(ArraySource):

@@ -69,6 +69,11 @@ def test_the_search(window):
     assert snapshot.strongest_peak(5, ignore_start_sample=700) is None
     assert snapshot.strongest_peak(6) is None
 
+    for share in (0, 0.3, 0.5, 1):
+        snapshot.search_ahead(5, None, share)
+        assert snapshot.strongest_peak(5) == peak
+        assert snapshot.strongest_peak(5, ignore_start_sample=700) is None
+
 
 @pytest.mark.parametrize("rate_hz", [2.048e6, 4e6, 2.5001e6, 5.4567e6])
 @pytest.mark.parametrize("periods", [1, 6, 10])

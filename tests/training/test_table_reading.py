@@ -57,7 +57,9 @@ def test_a_long_table_has_the_same_residuals_on_any_number_of_threads(tmp_path, 
         found = read(path)
         assert (found.epoch_s, found.starts.sum()) == (0.02, 10)
         # Over a long stretch, pandas' running variance drifts from the exact 0.0044 by 5e-8.
-        assert_allclose(found.features(PIR_NAMES), expected[list(PIR_NAMES)], rtol=1e-6, atol=2e-7)
+        for name in PIR_NAMES:
+            atol = 2e-7 if name == "res_RX_var" else 1e-8
+            assert_allclose(found.column(name), expected[name], rtol=1e-6, atol=atol)
 
 
 def test_recordings_that_overlap_in_time_stay_apart_without_a_scenario(tmp_path):

@@ -12,7 +12,9 @@ from gnsswatch.core.constants import CHIP_RATE_HZ, CODE_CHIPS
 from gnsswatch.core.samples import SampleFormat
 from gnsswatch.detector.model import ChannelModel
 from gnsswatch.monitor.pipeline import Pipeline
+from gnsswatch.receiver.baseband import Baseband
 from gnsswatch.receiver.position import compile_fix
+from gnsswatch.receiver.search import GLANCE, Snapshot, Window
 
 _PRN, _CN0_DBHZ = 1, 50.0
 _NOISE_COUNTS = 20.0
@@ -44,3 +46,5 @@ def warm_up(sample_format: SampleFormat, model: ChannelModel, threads: int | Non
     for _ in Pipeline(source, model, site=Site(), threads=threads).run():
         pass
     compile_fix()
+    silence = Baseband(np.zeros(5000, np.uint32), 2e6, 0, 5000)
+    Snapshot(silence, Window(0.0, 0.0), GLANCE).strongest_peak(_PRN)  # a narrow search has its own kernel

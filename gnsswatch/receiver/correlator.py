@@ -150,10 +150,11 @@ def _add_taps(
 ) -> None:
     """Three at a time is what fits the vector registers of every processor."""
     i, q, table = wiped[0], wiped[1], replica.table
-    for tap in range(0, TAP_COUNT, 3):
-        first = _tap_place(replica, into_code_samples, tap)
-        second = _tap_place(replica, into_code_samples, tap + 1)
-        third = _tap_place(replica, into_code_samples, tap + 2)
+    left_out = (TAP_COUNT - taps.size) // 2
+    for tap in range(0, taps.size, 3):
+        first = _tap_place(replica, into_code_samples, left_out + tap)
+        second = _tap_place(replica, into_code_samples, left_out + tap + 1)
+        third = _tap_place(replica, into_code_samples, left_out + tap + 2)
         one = two = three = spread(0j)
         for n in range(0, length, LANES):
             lanes = load(i, q, n)
@@ -177,7 +178,7 @@ def correlate(
     scratch: Floats32,
     taps: Complexes,
 ) -> None:
-    """Set `taps` to the mean correlation over whole code periods.
+    """Set `taps`, all nine or the middle three, to the mean correlation over whole code periods.
 
     The first period begins at `start_sample`, where the carrier's phase is `start_cycles`. `scratch`
     comes from `new_scratch`. The caller sees to it that `periods_that_fit`.
@@ -199,7 +200,7 @@ def correlate(
         into_code_samples = first - begins_sample - (count - 1) / 2 * slip_samples
         into_code_samples += (replica.period_samples - period_samples) / 2
         _add_taps(scratch, length, replica, into_code_samples, taps)
-    for tap in range(TAP_COUNT):
+    for tap in range(taps.size):
         taps[tap] = scaled(taps[tap], 1 / (periods * length * _REPLICA_PEAK))
 
 

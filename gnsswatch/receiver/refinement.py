@@ -99,7 +99,7 @@ class Refiner:
             return signal
         # A marginal peak has to show again in samples that the search did not see.
         unseen = self.samples._replace(begin=math.ceil(peak.searched_to_sample)).first(MEASURED_S)
-        taps = self._taps(signal, unseen)
+        taps = self._prompts(signal, unseen)
         return signal if len(taps) and self._level_hz(taps) * CODE_PERIOD_S * len(taps) ** 0.5 > 4 else None
 
     def rough_drift_chips_s(self, peak: Peak, expected_chips_s: float) -> float:
@@ -111,7 +111,7 @@ class Refiner:
             self._taps(replace(signal, code_drift_chips_s=drift), self._opening, signal) for drift in drifts
         ]
         levels_hz = [
-            max(self._level_hz(taps, tap) for tap in range(PROMPT - 2, PROMPT + 3)) for taps in trials
+            max(self._level_hz(taps[:, tap]) for tap in range(PROMPT - 2, PROMPT + 3)) for taps in trials
         ]
         return drifts[int(np.argmax(levels_hz))] if max(levels_hz) > 1.1 * levels_hz[0] else expected_chips_s
 
@@ -136,27 +136,32 @@ class Refiner:
             signal.doppler_hz, signal.code_drift_chips_s - float(slope), float(sigma_chips_s)
         )
 
-    def _taps(self, signal: Signal, samples: Baseband, replica_of: Signal | None = None) -> Complexes:
+    def _prompts(self, signal: Signal, samples: Baseband) -> Complexes:
+        return self._taps(signal, samples, tap_count=3)[:, 1]
+
+    def _taps(
+        self, signal: Signal, samples: Baseband, replica_of: Signal | None = None, tap_count: int = TAP_COUNT
+    ) -> Complexes:
         """Shaped (period, tap)."""
         start_sample, period_samples = signal.first_start_in(samples), signal.period_samples(samples.rate_hz)
         replica = self._replicas.get(signal.prn, (replica_of or signal).period_samples(samples.rate_hz))
         periods = max(periods_that_fit(start_sample, period_samples, samples.end), 0)
-        taps = np.empty((periods, TAP_COUNT), np.complex128)
+        taps = np.empty((periods, tap_count), np.complex128)
         correlate_each_period(
             samples, replica, start_sample, period_samples, signal.doppler_hz, self._scratch, taps
         )
         return taps
 
-    def _level_hz(self, taps: Complexes, tap: int = PROMPT) -> float:
-        power = float(np.vdot(taps[:, tap], taps[:, tap]).real) / len(taps)
+    def _level_hz(self, by_period: Complexes) -> float:
+        power = float(np.vdot(by_period, by_period).real) / len(by_period)
         return (power / self._noise_power - 1) / CODE_PERIOD_S
 
     def _with_doppler(self, signal: Signal) -> Signal:
         # Squaring removes the data bits, and leaves the Doppler known only to a multiple of 500 Hz.
-        spectrum = np.abs(np.fft.fft(self._taps(signal, self._opening)[:, PROMPT] ** 2, 512))
+        spectrum = np.abs(np.fft.fft(self._prompts(signal, self._opening) ** 2, 512))
         doppler_hz = signal.doppler_hz + float(np.fft.fftfreq(512, CODE_PERIOD_S)[spectrum.argmax()]) / 2
         choices = {step: replace(signal, doppler_hz=doppler_hz + 500.0 * step) for step in range(-3, 4)}
-        levels_hz = {step: self._level_hz(self._taps(one, self._opening)) for step, one in choices.items()}
+        levels_hz = {step: self._level_hz(self._prompts(one, self._opening)) for step, one in choices.items()}
         levels_hz[0] *= _SEARCH_FAVOUR
         return choices[max(levels_hz, key=levels_hz.__getitem__)]
 
@@ -167,7 +172,7 @@ class Refiner:
             early, late = (taps[:, PROMPT].conj() @ taps).real[[PROMPT - 2, PROMPT + 2]]
             error_chips = 0.5 * (late - early) / (abs(late) + abs(early) + 1e-300)
             signal = signal.delayed(float(error_chips), samples.rate_hz)
-        return replace(signal, level_hz=self._level_hz(taps))
+        return replace(signal, level_hz=self._level_hz(taps[:, PROMPT]))
 
 
 def _peak_signal(peak: Peak, code_drift_chips_s: float) -> Signal:

@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gnsswatch.core.arrays import Complexes, Floats32
+from gnsswatch.core.arrays import Complexes, Floats, Floats32, Integers
 from gnsswatch.core.codes import mean_chip
 from gnsswatch.core.constants import CODE_CHIPS, CODE_PERIOD_S
 from gnsswatch.core.jit import kernel, step
-from gnsswatch.core.lanes import LANES
+from gnsswatch.core.lanes import LANES, add_power
 from gnsswatch.core.packing import Packed, unpack
 from gnsswatch.core.phasors import mix
 from gnsswatch.receiver.baseband import Baseband
@@ -23,6 +23,8 @@ from gnsswatch.receiver.transform import (
     ROOM,
     add_product_power,
     fold,
+    get,
+    put,
     transform,
 )
 
@@ -83,7 +85,7 @@ class Snapshot:
     """The spectra of the first periods of some samples, ready to be met with any PRN.
 
     Only the bins within one kilohertz are summed and transformed. Every other bin is one of those,
-    shifted by whole spectral lines.
+    shifted by whole spectral lines. A window under a kilohertz wide has no bins to share.
     """
 
     def __init__(self, samples: Baseband, window: Window, depth: Depth) -> None:
@@ -101,18 +103,20 @@ class Snapshot:
         cells = np.empty((sums, periods, CELLS), np.complex64)
         cycles_per_sample = -self._centre_hz / samples.rate_hz
         _resample(samples.iq[span], cycles_per_sample, self._period_samples / CELLS, cells.reshape(-1))
-        self._spectra = np.empty((sums, math.ceil(1.5 * periods), _ROW_LINES), np.complex64)
-        _fill_spectra(cells, ROOM.points, self._spectra)
-
-        self._bin_hz = 1 / CODE_PERIOD_S / self._spectra.shape[1]
+        self._cells, self._bins = cells, math.ceil(1.5 * periods)
+        self._bin_hz = 1 / CODE_PERIOD_S / self._bins
         self._last_bin = math.ceil((window.high_hz - self._centre_hz) / self._bin_hz)
+        self._spectra = None
+        if 2 * self._last_bin >= self._bins:
+            self._spectra = np.empty((sums, self._bins, _ROW_LINES), np.complex64)
+            _fill_spectra(cells, ROOM.points, self._spectra)
         self._begun: dict[tuple[int, int], tuple[int, _Best]] = {}
 
     def search_ahead(self, prn: int, ignore_start_sample: float | None, share: float) -> None:
         """Do this share of what `strongest_peak` would still have to do."""
         key = prn, self._cell_of(ignore_start_sample)
         done, best = self._begun.get(key, (0, _NO_PEAK))
-        end = done + round(share * (self._spectra.shape[1] - done))
+        end = done + round(share * (self._bins - done))
         self._begun[key] = end, self._best_in(*key, done, end, best)
 
     def _cell_of(self, sample: float | None) -> int:
@@ -121,16 +125,16 @@ class Snapshot:
         )
 
     def _best_in(self, prn: int, ignored_cell: int, first_bin: int, end_bin: int, best: _Best) -> _Best:
-        spectra, code = self._spectra, _code_spectrum(prn)
-        return _search(
-            spectra, code, first_bin, end_bin, self._last_bin, ignored_cell, best, ROOM.points, ROOM.power
-        )
+        code, last_bin, room = _code_spectrum(prn), self._last_bin, (ROOM.points, ROOM.power)
+        if self._spectra is None:
+            return _search_narrow(self._cells, code, self._bins, last_bin, ignored_cell, ROOM.products, *room)
+        return _search(self._spectra, code, first_bin, end_bin, last_bin, ignored_cell, best, *room)
 
     def strongest_peak(self, prn: int, ignore_start_sample: float | None = None) -> Peak | None:
         """The strongest peak that stands out, leaving aside a known one at any Doppler."""
         key, samples_per_cell = (prn, self._cell_of(ignore_start_sample)), self._period_samples / CELLS
         done, best = self._begun.get(key, (0, _NO_PEAK))
-        best_score, power, cell, doppler_bin = self._best_in(*key, done, self._spectra.shape[1], best)
+        best_score, power, cell, doppler_bin = self._best_in(*key, done, self._bins, best)
         if not power:
             return None
         return Peak(
@@ -204,23 +208,67 @@ def _search(
 ) -> _Best:
     """Try these bins within a kilohertz, and their shifts out to `last_bin`, for a better peak."""
     bins = spectra.shape[1]
-    cells, peaks = np.empty(LANES, np.int64), np.empty(LANES)
+    room = np.empty(LANES, np.int64), np.empty(LANES)
     for within in range(first_bin, end_bin):
         # The first lane is shifted by so many lines, and each next one by a line less.
         for lines in range((last_bin - within) // bins, -((last_bin + within) // bins) - 1, -LANES):
             power[:] = 0
             for group in range(len(spectra)):
                 add_product_power(code, lines, spectra[group, within], points, power)
-            count = CELLS - (blank(power, ignored_cell, 0, LANES) if ignored_cell >= 0 else 0)
-            highest_cells(power, points, cells)
-            for lane in range(LANES):
-                peaks[lane] = power[POINT_OF_OUTPUT[cells[lane]], lane]
-                blanked = blank(power, cells[lane], lane, lane + 1)
-            add_up(power, points)
-            for lane in range(LANES):
-                doppler_bin = (lines - lane) * bins + within
-                if doppler_bin >= -last_bin and peaks[lane] > best[1]:
-                    stands = score(peaks[lane], points[lane], points[LANES + lane], count - blanked)
-                    if stands > MIN_SCORE:
-                        best = stands, peaks[lane], cells[lane], doppler_bin
+            best = _bettered(best, power, lines * bins + within, -bins, last_bin, ignored_cell, points, room)
+    return best
+
+
+@kernel
+def _search_narrow(
+    cells: Complexes,
+    code: Floats32,
+    bins: int,
+    last_bin: int,
+    ignored_cell: int,
+    products: Floats32,
+    points: Floats32,
+    power: Floats32,
+) -> _Best:
+    """With neighbouring bins in the lanes. A kilohertz has so many `bins`."""
+    best, room = (0.0, 0.0, 0, 0), (np.empty(LANES, np.int64), np.empty(LANES))
+    for first_bin in range(-last_bin, last_bin + 1, LANES):
+        power[:] = 0
+        for group in range(len(cells)):
+            fold(cells[group], first_bin, bins, points)
+            transform(points)
+            for line in range(CELLS):
+                put(products, line, get(points, POINT_OF_LINE[line]) * complex(code[0, line], code[1, line]))
+            transform(products)
+            for point in range(CELLS):
+                add_power(power, point * LANES, get(products, point))
+        best = _bettered(best, power, first_bin, np.int64(1), last_bin, ignored_cell, points, room)
+    return best
+
+
+@step
+def _bettered(
+    best: _Best,
+    power: Floats32,
+    first_bin: int,
+    bins_per_lane: int | np.int64,
+    last_bin: int,
+    ignored_cell: int,
+    points: Floats32,
+    room: tuple[Integers, Floats],
+) -> _Best:
+    """The stronger of `best` and the peaks that stand out in these lanes."""
+    cells, peaks = room
+    count = CELLS - (blank(power, ignored_cell, 0, LANES) if ignored_cell >= 0 else 0)
+    highest_cells(power, points, cells)
+    for lane in range(LANES):
+        peaks[lane] = power[POINT_OF_OUTPUT[cells[lane]], lane]
+        blanked = blank(power, cells[lane], lane, lane + 1)
+    add_up(power, points)
+    for lane in range(LANES):
+        doppler_bin = int(first_bin + lane * bins_per_lane)
+        if abs(doppler_bin) <= last_bin and peaks[lane] > best[1]:
+            stands = score(peaks[lane], points[lane], points[LANES + lane], count - blanked)
+            if stands > MIN_SCORE:
+                best = stands, peaks[lane], cells[lane], doppler_bin
     return best

@@ -36,6 +36,7 @@ class _Room(threading.local):
 
     def __init__(self) -> None:
         self.points, self.power = aligned_zeros(POINTS * 2 * LANES), aligned_zeros(POINTS, LANES)
+        self.products = aligned_zeros(POINTS * 2 * LANES)
 
 
 ROOM = _Room()

@@ -45,7 +45,9 @@ def test_the_transform(count):
     assert_allclose(points[:, 0] + 1j * points[:, 1], expected[output_order(count)], atol=1e-3)
 
 
-@pytest.mark.parametrize("window", [Window(-7000, 7000), Window(-9000, 12_000), Window(2900, 3500)])
+@pytest.mark.parametrize(
+    "window", [Window(-7000, 7000), Window(-9000, 12_000), Window(2900, 3500), Window(2800, 3620)]
+)
 def test_the_search(window):
     rng, n = np.random.default_rng(1), np.arange(2048 * 33)
     code = mean_chip(5, np.arange(2048) * 1023 / 2048, 1023 / 2048)

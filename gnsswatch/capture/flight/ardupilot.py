@@ -1,15 +1,14 @@
 """ArduPilot's DataFlash log (`.bin`), with the fields of 2014 and of today."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnsswatch.capture.flight import rotations
 from gnsswatch.capture.flight.log import FlightLog, Series, fixes_of, series_of, states_of
-from gnsswatch.core.arrays import Floats, Records
+from gnsswatch.core.arrays import Floats, Integers, Records
 
 _FIELDS = {
     "GPS": ("Status", "NSats", "Lat", "Lng", "Alt", "Spd", "GCrs", "VZ"),
@@ -25,6 +24,7 @@ _FIELDS = {
 _TIME_UNITS_S = {"TimeUS": 1e-6, "T": 1e-3, "TimeMS": 1e-3}
 _INSTANCE_FIELDS = ("I", "Instance")
 _DISARMED, _LANDED, _NOT_LANDED = 11, 18, 28
+_HEADER_BYTES = 3
 _NO_RECEIVER = 0
 _MAX_HEALTH_AGE_S = 10.0
 
@@ -49,33 +49,68 @@ def read_dataflash(path: Path) -> FlightLog:
     )
 
 
+class _Messages(NamedTuple):
+    places: Integers
+    """In the file."""
+    columns: dict[str, Floats]
+    t_s: Floats | None
+    """An old event has no time of its own."""
+
+
 def _read_tables(path: Path) -> dict[str, Floats]:
     """For each kind of message the first instance's rows: the time, and then its `_FIELDS`."""
     from pymavlink.DFReader import DFReader_binary
 
-    rows: dict[str, dict[int, list[list[float]]]] = {kind: defaultdict(list) for kind in _FIELDS}
     with DFReader_binary(str(path), zero_time_base=True) as reader:
-        layouts = {form.name: _layout(form.columns) for form in reader.formats.values()}
-        t_s, kinds = np.nan, set(_FIELDS)
-        while (message := reader.recv_match(type=kinds)) is not None:
-            kind = message.get_type()
-            clock, instance = layouts[kind]
-            if clock:  # an old event has no time of its own
-                t_s = getattr(message, clock) * _TIME_UNITS_S[clock]
-            values = [getattr(message, name, np.nan) for name in _FIELDS[kind]]
-            rows[kind][getattr(message, instance) if instance else 0].append([t_s, *values])
-    return {kind: _first_instance(rows[kind], 1 + len(fields)) for kind, fields in _FIELDS.items()}
+        by_kind = {kind: _messages(reader, kind) for kind in _FIELDS}
+    tables = {}
+    for kind, (places, columns, t_s) in by_kind.items():
+        table = np.full((len(places), 1 + len(_FIELDS[kind])), np.nan)
+        table[:, 0] = _latest_times_s(by_kind.values(), places) if t_s is None else t_s
+        for place, name in enumerate(_FIELDS[kind], 1):
+            table[:, place] = columns.get(name, np.nan)
+        instances = next(
+            (columns[name] for name in _INSTANCE_FIELDS if name in columns), np.zeros(len(table))
+        )
+        tables[kind] = table[instances == instances.min(initial=np.inf)]
+    return tables
 
 
-def _layout(columns: Sequence[str]) -> tuple[str, str]:
-    clock, instance = (
-        next((name for name in names if name in columns), "") for names in (_TIME_UNITS_S, _INSTANCE_FIELDS)
+def _messages(reader: Any, kind: str) -> _Messages:
+    """All at once, from the library's index. One by one, it takes a second for each 2 MB."""
+    from pymavlink.DFReader import FORMAT_TO_STRUCT
+
+    if (form := reader.formats.get(reader.name_to_id.get(kind))) is None or form.name != kind:
+        return _Messages(np.empty(0, np.int64), {}, np.empty(0))
+    codes = (FORMAT_TO_STRUCT[letter][0] for letter in form.msg_fmts)
+    layout = np.dtype([("", f"V{code[:-1]}" if code.endswith("s") else f"<{code}") for code in codes])
+    if _HEADER_BYTES + layout.itemsize != form.len:
+        raise ValueError(f"the fields of {kind} do not add up to its length")
+    places = np.array(reader.offsets[form.type], np.int64) + _HEADER_BYTES
+    places = places[places + layout.itemsize <= reader.data_len]
+    bodies = np.ndarray(
+        reader.data_len - layout.itemsize + 1, f"V{layout.itemsize}", reader.data_map, strides=1
     )
-    return clock, instance
+    rows = bodies[places].view(layout)
+    wanted = {*_FIELDS[kind], *_TIME_UNITS_S, *_INSTANCE_FIELDS}
+    columns = {
+        name: rows[f"f{place}"].astype(np.float64) / (1 / (unit or 1))
+        for place, (name, unit) in enumerate(zip(form.columns, form.msg_mults, strict=False))
+        if name in wanted
+    }
+    t_s = next((columns[name] * unit_s for name, unit_s in _TIME_UNITS_S.items() if name in columns), None)
+    return _Messages(places, columns, t_s)
 
 
-def _first_instance(instances: Mapping[int, Any], width: int) -> Floats:
-    return np.array(instances[min(instances)] if instances else [], np.float64).reshape(-1, width)
+def _latest_times_s(kinds: Iterable[_Messages], places: Integers) -> Floats:
+    """Of the last message before each of these places that has a time."""
+    latest, latest_s = np.zeros_like(places), np.full(len(places), np.nan)
+    for timed, _, t_s in kinds:
+        if t_s is not None and t_s.size:
+            before = timed.searchsorted(places) - 1
+            is_later = (before >= 0) & (timed[before] > latest)
+            latest[is_later], latest_s[is_later] = timed[before[is_later]], t_s[before[is_later]]
+    return latest_s
 
 
 def _fixes(gps: Floats, accuracies: Floats, front_end: Floats) -> Records:

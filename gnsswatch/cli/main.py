@@ -81,5 +81,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     status = run(sys.argv[1:])
-    gc.freeze()
+    if "torch" not in sys.modules:  # its bindings would report all their objects as leaked
+        gc.freeze()
     sys.exit(status)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from gnsswatch.detector.model import ChannelModel
 from gnsswatch.store.model_folder import pack_estimator, unpack_estimator
 from gnsswatch.training import extras
 from gnsswatch.training.swarm import _CrossValidation
+from gnsswatch.training.tables import applying
 from gnsswatch.training.tables.experiment import train
 from gnsswatch.training.tables.explanation import explain_rows
 from gnsswatch.training.tables.material import headline_split, read_material
@@ -75,6 +78,19 @@ def test_classify_keeps_every_row_in_its_place_and_text_as_text(pir, tmp_path, c
     assert np.flatnonzero(classes["class"].isna()).tolist() == [5]
     assert classes["class"][160] == classes["class"][100] == "simplistic"
     assert set(classes.scenario) == {"'=1+1"}
+
+
+def test_classify_gives_the_same_in_blocks_of_any_size(pir, table, tmp_path, monkeypatch):
+    assert command("classify", table, "--model", pir, "--out", tmp_path / "whole.csv") == 0
+    monkeypatch.setattr(applying, "_BLOCK_ROWS", 77)
+    assert command("classify", table, "--model", pir, "--out", tmp_path / "blocks.csv") == 0
+    assert (tmp_path / "blocks.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
+def test_a_command_that_has_used_torch_ends_quietly():
+    program = "import torch; torch.optim.Adam([torch.zeros(1)]); from gnsswatch.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, check=True)
+    assert b"leaked" not in done.stderr
 
 
 def test_tree_shap_sums_to_the_models_output_and_is_plotted_by_class(pir, table, tmp_path):

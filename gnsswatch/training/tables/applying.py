@@ -22,6 +22,7 @@ from gnsswatch.training.tables.table import LABEL, TIME, RowCounts, Table, read_
 FORMAT_VERSION = 1
 IMPORTANCE, VALUES = "importance.json", "shap.csv"
 
+_BLOCK_ROWS = 16_384  # so that the features of a long table are never in memory whole
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
 
 
@@ -39,7 +40,10 @@ def classify_table(path: Path, folder: Path, out: Path) -> Classified:
         raise InputError(f"{out}: the result's name has to end in .csv or .parquet.")
     card, model = read_model(folder)
     table = read_table(path, card.features, card.pir_window_epochs)
-    probabilities = model.probabilities(table.features(card.features))
+    predict, firsts = model.predictor(), range(0, len(table.used), _BLOCK_ROWS)
+    probabilities = np.concatenate(
+        [predict(table.features(card.features, slice(first, first + _BLOCK_ROWS))) for first in firsts]
+    )
     given = probabilities.argmax(axis=1)
 
     rows = np.flatnonzero(table.given.numbers["PRN"] != 0)
@@ -67,7 +71,7 @@ def explain_table(path: Path, folder: Path, out: Path, count: int, seed: int = 0
     card, model = read_model(folder)
     table = read_table(path, card.features, card.pir_window_epochs)
     chosen = _sample(table, count, seed)
-    explanation = explain_rows(model, table.features(card.features)[chosen], seed)
+    explanation = explain_rows(model, table.features(card.features, chosen), seed)
 
     require_unused(out)
     out.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gnsswatch.core.arrays import Floats32
 from gnsswatch.core.errors import InputError
 from gnsswatch.detector.model import CLASS_NAMES, ChannelModel, compile_classifier, read_channel_card
-from gnsswatch.detector.scaler import unpack_scaler
+from gnsswatch.detector.scaler import Scaler, unpack_scaler
 from gnsswatch.store.files import read_limited
 from gnsswatch.store.model_folder import (
     BOOSTER,
@@ -54,14 +54,16 @@ class Model:
     """Where it was read from."""
 
     def scaled(self, features: NDArray[np.floating]) -> Floats32:
-        if self.kind == TREES:
-            return features.astype(np.float32)
-        return unpack_scaler(self.files[SCALER], self.folder / SCALER, len(self.features))(features)
+        return features.astype(np.float32) if self.kind == TREES else self._scaler()(features)
 
     def probabilities(self, features: NDArray[np.floating]) -> Floats32:
+        return self.predictor()(features)
+
+    def predictor(self) -> Predictor:
         if self.kind == TREES:
-            return ChannelModel(self.folder).probabilities(features)
-        return self.part(self.kind)(self.scaled(features))
+            return ChannelModel(self.folder).probabilities
+        scaler, whole = self._scaler(), self.part(self.kind)
+        return lambda features: whole(scaler(features))
 
     def part(self, kind: str) -> Predictor:
         """For scaled features. It is the whole model, or one of a stack's bases."""
@@ -86,6 +88,9 @@ class Model:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return lambda scaled: outputs(network, filled(scaled))
+
+    def _scaler(self) -> Scaler:
+        return unpack_scaler(self.files[SCALER], self.folder / SCALER, len(self.features))
 
     def _trees(self) -> Predictor:
         path = self.folder / SCALED_BOOSTER

@@ -22,6 +22,7 @@ from gnsswatch.training.tables.residuals import residuals_of
 
 LABEL, TIME = "Output", "t_s"
 
+_ALL = slice(None)
 _LOCK, _JUDGED = "lock_epochs", "cn0_dbhz"
 _MAX_MAGNITUDE = 1e15  # far beyond any observable, and its square still fits in single precision
 
@@ -69,21 +70,21 @@ class Table:
     def lacks(self, name: str) -> bool:
         return name in FIELD_NAMES and name not in self.given.numbers
 
-    def column(self, name: str) -> NDArray[Any]:
+    def column(self, name: str, rows: slice | Integers = _ALL) -> NDArray[Any]:
         """Of the used rows. An observable has the receiver's precision, so that it equals a streamed one."""
         if name in PIR_NAMES:
-            return self.residuals[name]
+            return self.residuals[name][rows]
         if self.lacks(name):
-            return np.full(len(self.used), np.nan, np.float32)
-        values = self.given.numbers[name][self.used]
+            return np.full(len(self.used[rows]), np.nan, np.float32)
+        values = self.given.numbers[name][self.used[rows]]
         return values.astype(OBSERVATION[name], copy=False) if name in OBSERVABLE_NAMES else values
 
-    def features(self, names: Sequence[str]) -> NDArray[np.floating]:
+    def features(self, names: Sequence[str], rows: slice | Integers = _ALL) -> NDArray[np.floating]:
         """(row, feature)."""
-        is_field = set(names) <= set(FIELD_NAMES)
-        features = np.empty((len(self.used), len(names)), np.float32 if is_field else np.float64, order="F")
+        kind = np.float32 if set(names) <= set(FIELD_NAMES) else np.float64
+        features = np.empty((len(self.used[rows]), len(names)), kind, order="F")
         for place, name in enumerate(names):
-            features[:, place] = self.column(name)
+            features[:, place] = self.column(name, rows)
         return features
 
 

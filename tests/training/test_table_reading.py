@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -86,6 +88,8 @@ def test_the_order_of_rows_does_not_matter(tmp_path, clean, seed):
         lambda text: "\ufeffExport, 2024\n\n" + text.lower().replace(",", ", ") + ",,,\n\n",
         lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1),
         lambda text: text.replace("\n3,", "\n\n   \n3,", 4),
+        lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text),
+        lambda text: text.replace("\n", "\n-,Hz,m,s,s,cycles,,,,,,1/s,dB-Hz,,\n", 1),
     ],
 )
 def test_a_csv_as_people_save_it(tmp_path, clean, change):

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -149,7 +150,7 @@ def _open_csv(path: Path, known: Sequence[str]) -> TableFile | None:
             separator=separator,
             width=_width(top[0], body[0] if body else top[0]),
             skipped_lines=lines[header + header_rows - 1].number,
-            has_decimal_comma=separator != "," and "," in sample and "." not in sample,
+            has_decimal_comma=_has_decimal_comma(sample, separator),
         )
         with _errors_named(path):
             cells = _read_csv(path, layout, numbers, texts)
@@ -157,6 +158,11 @@ def _open_csv(path: Path, known: Sequence[str]) -> TableFile | None:
         return cells
 
     return TableFile(path, top, read)
+
+
+def _has_decimal_comma(numbers: str, separator: str) -> bool:
+    """Where commas also part the cells, one before three digits is likelier to mark thousands."""
+    return "." not in numbers and bool(re.search(r",(?!\d{3}\b)" if separator == "," else ",", numbers))
 
 
 def _width(header: list[str], first: list[str]) -> int:

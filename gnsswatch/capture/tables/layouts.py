@@ -28,6 +28,7 @@ _LONG_NAMES = {
     "TOW_at_current_symbol_s": "TOW",
     "Carrier_phase_cycles": "CP",
 }
+_NUMBER = re.compile(r"\W?[\d.,]+(e.?\d+)?", re.IGNORECASE)
 _CHANNEL = re.compile(r"ch(\d{1,3})")
 
 
@@ -56,7 +57,9 @@ def read_rows(
     present = [name for name in (*wanted, *optional) if all(name in one for one in by_channel.values())]
     number_places = sorted({places[name] for places in by_channel.values() for name in present})
     text_places = [] if scenario_place is None else [scenario_place]
-    columns = Columns(path, table.read(1 if None in by_channel else 2, number_places, text_places))
+    header_rows = 1 if None in by_channel else 2
+    header_rows += any(_gives_units(row, number_places) for row in table.top[header_rows:][:1])
+    columns = Columns(path, table.read(header_rows, number_places, text_places))
 
     parts = [_numbers(columns, places, present, highest) for places in by_channel.values()]
     numbers = parts[0] if len(parts) == 1 else {n: np.concatenate([one[n] for one in parts]) for n in present}
@@ -76,6 +79,12 @@ def read_rows(
         file_rows=file_rows,
         channels=None if None in by_channel else np.repeat(np.array([*by_channel]), count)[filled],
     )
+
+
+def _gives_units(row: Sequence[str], places: Sequence[int]) -> bool:
+    """It has words under several headings, and a number under none."""
+    cells = [row[place].strip() for place in places if place < len(row)]
+    return len(set(cells)) > 2 and not any(map(_NUMBER.fullmatch, cells))
 
 
 def _open(path: Path, names: Mapping[str, str]) -> TableFile:

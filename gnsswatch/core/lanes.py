@@ -157,6 +157,12 @@ def load(writer: _Writer, i: ir.Value, q: ir.Value, at: ir.Value) -> _Parts:
 
 
 @_operation(_LANES)
+def load_row(writer: _Writer, values: ir.Value, at: ir.Value) -> _Parts:
+    """From one array, in which the imaginary parts follow the real ones."""
+    return writer.read(values, at), writer.read(values, writer.builder.add(at, at.type(LANES)))
+
+
+@_operation(_LANES)
 def load_packed(writer: _Writer, samples: ir.Value, at: ir.Value) -> _Parts:
     builder, bits = writer.builder, writer.builder.load(writer.place(samples, at), align=1)
     i = builder.and_(bits, bits.type([UPPER_HALF] * LANES))
@@ -168,6 +174,12 @@ def load_packed(writer: _Writer, samples: ir.Value, at: ir.Value) -> _Parts:
 def store(writer: _Writer, i: ir.Value, q: ir.Value, at: ir.Value, lanes: _Parts) -> None:
     writer.write(lanes[0], i, at)
     writer.write(lanes[1], q, at)
+
+
+@_operation(types.void)
+def store_row(writer: _Writer, values: ir.Value, at: ir.Value, lanes: _Parts) -> None:
+    writer.write(lanes[0], values, at)
+    writer.write(lanes[1], values, writer.builder.add(at, at.type(LANES)))
 
 
 @_operation(types.void)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gnsswatch.core.arrays import Floats32
 from gnsswatch.core.jit import step, vector_step
-from gnsswatch.core.lanes import LANES, Lanes, load
+from gnsswatch.core.lanes import LANES, Lanes, load_row
 
 RUN_SAMPLES = 512
 """A phasor table covers this many samples, and is turned as a whole from one run to the next."""
@@ -37,7 +37,7 @@ def phasor_lanes(first_cycles: float, cycles_per_lane: float, room: Floats32) ->
     for lane in range(LANES):
         room[lane], room[LANES + lane] = turn.real, turn.imag
         turn = product(turn, advance)
-    return load(room, room[LANES:], 0)  # type: ignore[no-any-return]
+    return load_row(room, 0)  # type: ignore[no-any-return]
 
 
 @vector_step

@@ -14,7 +14,7 @@ from gnsswatch.receiver.intake import Intake, Piece
 from gnsswatch.receiver.receiver import Receiver
 from gnsswatch.receiver.workers import Workers, map_aside
 
-_PIECES_AHEAD = 5
+_PIECES_AHEAD = 10
 
 
 class Reception:

@@ -8,7 +8,16 @@ import numpy as np
 from gnsswatch.core.arrays import Floats, Floats32, Integers, RawSamples, Record, Records
 from gnsswatch.core.filters import low_pass
 from gnsswatch.core.jit import kernel, step, vector_step
-from gnsswatch.core.lanes import LANES, aligned_zeros, load, spread, store, store_totals, weighted
+from gnsswatch.core.lanes import (
+    LANES,
+    aligned_zeros,
+    load,
+    load_row,
+    spread,
+    store_row,
+    store_totals,
+    weighted,
+)
 from gnsswatch.core.packing import Packed, pack
 from gnsswatch.core.phasors import mix, scaled
 from gnsswatch.core.samples import Datatype, SampleFormat
@@ -99,9 +108,9 @@ def _means(raw: RawSamples, components: int, room: Floats32) -> complex:
     first = second = spread(0j)
     whole = raw.size - raw.size % (4 * LANES)
     for n in range(0, whole, 4 * LANES):
-        first += load(raw, raw[LANES:], n)
-        second += load(raw, raw[LANES:], n + 2 * LANES)
-    store(room, room[LANES:], 0, first + second)
+        first += load_row(raw, n)
+        second += load_row(raw, n + 2 * LANES)
+    store_row(room, 0, first + second)
     even = odd = 0.0
     for n in range(0, 2 * LANES, 2):
         even, odd = even + room[n], odd + room[n + 1]

@@ -9,7 +9,17 @@ import numpy as np
 
 from gnsswatch.core.arrays import Complexes, Floats32, Integers
 from gnsswatch.core.jit import step
-from gnsswatch.core.lanes import LANES, Lanes, add_power, aligned_zeros, load, spread, store, times_j
+from gnsswatch.core.lanes import (
+    LANES,
+    Lanes,
+    add_power,
+    aligned_zeros,
+    load,
+    load_row,
+    spread,
+    store_row,
+    times_j,
+)
 from gnsswatch.core.phasors import phasor_lanes
 
 POINTS = 2048
@@ -44,12 +54,12 @@ ROOM = _Room()
 
 @step
 def get(points: Floats32, point: int) -> Lanes:
-    return load(points, points[LANES:], point * 2 * LANES)  # type: ignore[no-any-return]
+    return load_row(points, point * 2 * LANES)  # type: ignore[no-any-return]
 
 
 @step
 def put(points: Floats32, point: int, lanes: Lanes) -> None:
-    store(points, points[LANES:], point * 2 * LANES, lanes)
+    store_row(points, point * 2 * LANES, lanes)
 
 
 @step

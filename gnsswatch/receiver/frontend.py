@@ -93,7 +93,7 @@ class Frontend:
 
         Writes each epoch's statistics to `band`, and returns its `tap_noise_power`.
         """
-        raw = raw.view()
+        raw = np.ascontiguousarray(raw).view()
         raw.flags.writeable = False  # numba would compile once more for a writeable array
         noise_power = np.empty(len(band))
         weights = noise_weights(self.rate_hz)

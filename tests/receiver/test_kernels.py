@@ -108,6 +108,18 @@ def test_the_correlator(rate_hz, periods):
     assert_allclose(taps, expected, atol=0.01)
 
 
+@pytest.mark.parametrize("datatype", [Datatype.CU16_LE, Datatype.CF64_LE])
+def test_the_front_end_takes_off_dc_from_a_strided_array(datatype):
+    raw = np.random.default_rng(0).normal(40_000, 300, 2 * 2 * 5003).astype(datatype.numpy_name)[::2]
+    frontend, samples = (
+        Frontend(SampleFormat(datatype=datatype, sample_rate_hz=2e6)),
+        np.empty(5003, np.uint32),
+    )
+    frontend.convert(raw, np.array([0, 5003]), samples, np.zeros(1, BAND))
+    iq = raw[::2] + 1j * raw[1::2]
+    assert_allclose(unpacked(samples) / frontend.scale, iq - iq.mean(), rtol=0.005, atol=0.5)
+
+
 def test_the_front_end_fed_in_unequal_pieces():
     rate_hz, if_hz = 12e6, 2.1e6
     raw = np.random.default_rng(0).integers(-128, 128, 2 * 300_000).astype(np.int8)

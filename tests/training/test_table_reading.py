@@ -90,6 +90,7 @@ def test_the_order_of_rows_does_not_matter(tmp_path, clean, seed):
         lambda text: text.replace("\n3,", "\n\n   \n3,", 4),
         lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text),
         lambda text: text.replace("\n", "\n-,Hz,m,s,s,cycles,,,,,,1/s,dB-Hz,,\n", 1),
+        lambda text: text.replace("\n", "\n" + "-," * 14 + "\n", 1),
     ],
 )
 def test_a_csv_as_people_save_it(tmp_path, clean, change):

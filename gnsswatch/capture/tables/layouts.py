@@ -82,9 +82,9 @@ def read_rows(
 
 
 def _gives_units(row: Sequence[str], places: Sequence[int]) -> bool:
-    """It has words under several headings, and a number under none."""
+    """It has text under some heading, and a number under none."""
     cells = [row[place].strip() for place in places if place < len(row)]
-    return len(set(cells)) > 2 and not any(map(_NUMBER.fullmatch, cells))
+    return any(cells) and not any(map(_NUMBER.fullmatch, cells))
 
 
 def _open(path: Path, names: Mapping[str, str]) -> TableFile:

@@ -104,13 +104,8 @@ def _messages(reader: Any, kind: str) -> _Messages:
 
 def _latest_times_s(kinds: Iterable[_Messages], places: Integers) -> Floats:
     """Of the last message before each of these places that has a time."""
-    latest, latest_s = np.zeros_like(places), np.full(len(places), np.nan)
-    for timed, _, t_s in kinds:
-        if t_s is not None and t_s.size:
-            before = timed.searchsorted(places) - 1
-            is_later = (before >= 0) & (timed[before] > latest)
-            latest[is_later], latest_s[is_later] = timed[before[is_later]], t_s[before[is_later]]
-    return latest_s
+    timed = np.concatenate([np.column_stack([one.places, one.t_s]) for one in kinds if one.t_s is not None])
+    return states_of(timed[:, 0], timed[:, 1:]).latest(places.astype(np.float64))[:, 0]
 
 
 def _fixes(gps: Floats, accuracies: Floats, front_end: Floats) -> Records:
